@@ -25,6 +25,8 @@ type Ruling[R any] struct {
 	Missed int64
 	// Replaced is the version that no longer counts because of it, or nil.
 	Replaced *Version[R]
+	// First says that [Versions] didn't know its id, which is new or has been forgotten.
+	First bool
 }
 
 // Amendments keeps the greatest version of each id that came in time. Of equal ones it keeps the last.
@@ -40,6 +42,15 @@ type amended[R any] struct {
 	first   uint64
 	later   map[uint64]bool
 	counted *Version[R]
+	// On a stream the id is kept until the frontier has reached until, and the watermark lateFrom.
+	until, lateFrom int64
+}
+
+func (a *amended[R]) addLater(content uint64) {
+	if a.later == nil {
+		a.later = map[uint64]bool{}
+	}
+	a.later[content] = true
 }
 
 // takes reports whether a version is news, and remembers it if so.
@@ -53,10 +64,8 @@ func (a *amended[R]) takes(v Version[R]) bool {
 		a.greatest, a.first, a.later = append(a.greatest[:0], v.Number...), v.Content, nil
 	case order < 0 || v.Content == a.first || a.later[v.Content]:
 		return false
-	case a.later == nil:
-		a.later = map[uint64]bool{v.Content: true}
 	default:
-		a.later[v.Content] = true
+		a.addLater(v.Content)
 	}
 	return true
 }
@@ -67,12 +76,26 @@ func NewAmendments[R any](rules eventtime.Rules) *Amendments[R] {
 }
 
 // Add takes an id's versions in arrival order. A late one changes nothing.
-func (a *Amendments[R]) Add(id wire.Hash, v Version[R]) (r Ruling[R]) {
+func (a *Amendments[R]) Add(id wire.Hash, v Version[R]) Ruling[R] {
+	state, _ := a.of(id)
+	return a.rule(state, v)
+}
+
+// Counted gives the version of an id that counts, or nil.
+func (a *Amendments[R]) Counted(id wire.Hash) *Version[R] {
+	state, _ := a.of(id)
+	return state.counted
+}
+
+func (a *Amendments[R]) of(id wire.Hash) (_ *amended[R], known bool) {
 	kept, known := a.ids.Of(id)
 	if !known {
 		*kept = new(amended[R])
 	}
-	state := *kept
+	return *kept, known
+}
+
+func (a *Amendments[R]) rule(state *amended[R], v Version[R]) (r Ruling[R]) {
 	if !state.takes(v) {
 		return Ruling[R]{Duplicate: true}
 	}

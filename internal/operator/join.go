@@ -4,11 +4,9 @@ import (
 	"bytes"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/decimal"
 	"github.com/tidemark-stream/tidemark/internal/base/jsonfields"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
@@ -146,13 +144,15 @@ func (j *joiner) search(row int32) (fields []byte, cause record.MissCause) {
 	if self.sought {
 		self.identity, self.byID = j.events.Identity(row)
 	}
-	from, to := j.bounds(t)
-	for payload := range j.table.timely.Search(j.key, from, to, j.Form == settings.AsOf) {
+	if j.Form == settings.Lookup {
+		t = wire.Time{}
+	}
+	for _, payload := range j.table.timely.Search(j.key, t, j.Search()) {
 		if identity, fields := splitPayload(payload); !self.is(identity) {
 			return fields, 0
 		}
 	}
-	for payload := range j.table.late.Search(j.key, from, to, j.Form == settings.AsOf) {
+	for _, payload := range j.table.late.Search(j.key, t, j.Search()) {
 		if identity, _ := splitPayload(payload); !self.is(identity) {
 			return nil, record.OnlyLate
 		}
@@ -175,21 +175,6 @@ func (s *itself) is(identity uint64) bool {
 	}
 	s.found, s.sought = true, s.byID // With no id, another record that is the same is another event.
 	return true
-}
-
-// bounds gives the times between which the match of an event is sought, the nearest first.
-func (j *joiner) bounds(t wire.Time) (from, to wire.Time) {
-	if j.Form == settings.Lookup {
-		return wire.Time{}, wire.Time{}
-	}
-	reach := time.Duration(j.Reach).Milliseconds()
-	if j.Reach == settings.Duration(eventtime.Unlimited) {
-		reach = eventtime.EndOfTime
-	}
-	if j.Form == settings.AsOf {
-		reach = -reach
-	}
-	return t, t.Add(reach)
 }
 
 // supplyKey reports whether a supplied field is one that the join is on, and if so gives it the event's own value.

@@ -47,7 +47,7 @@ func (w *TableWriter) Append(table []byte, side *record.JoinSide, row int32, lat
 		t = wire.Time{}
 	}
 	w.payload = append(w.payload, 0)
-	return timeindex.AppendRow(table, side.Events.Keys.Of(row), t, w.payload)
+	return timeindex.Row{Key: side.Events.Keys.Of(row), Time: t, Payload: w.payload}.Append(table)
 }
 
 // splitPayload gives a row's identity, or zero, and its encoded fields, which are never empty.

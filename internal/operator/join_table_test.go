@@ -1,9 +1,9 @@
 package operator
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/tidemark-stream/tidemark/internal/base/timeindex"
@@ -14,9 +14,9 @@ import (
 func TestASearchForAMatchMeetsNoLateRow(t *testing.T) {
 	const late = 1000
 	key := []byte("hot")
-	rows := timeindex.AppendRow(nil, key, wire.Time{Millis: late}, []byte{0, 0})
+	rows := timeindex.Row{Key: key, Time: wire.Time{Millis: late}, Payload: []byte{0, 0}}.Append(nil)
 	for millis := range int64(late) {
-		rows = timeindex.AppendRow(rows, key, wire.Time{Millis: millis}, []byte{lateRow, 0})
+		rows = timeindex.Row{Key: key, Time: wire.Time{Millis: millis}, Payload: []byte{lateRow, 0}}.Append(rows)
 	}
 	path := filepath.Join(t.TempDir(), "table")
 	if err := os.WriteFile(path, rows, 0o666); err != nil {
@@ -27,7 +27,7 @@ func TestASearchForAMatchMeetsNoLateRow(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if met := slices.Collect(table.timely.Search(key, wire.Time{}, wire.Time{Millis: late}, false)); len(met) != want {
+		if met := maps.Collect(table.timely.Search(key, wire.Time{}, timeindex.Reach{Millis: late})); len(met) != want {
 			t.Errorf("where late rows match is %v, a search meets %d rows, want %d", lateMatches, len(met), want)
 		}
 	}

@@ -7,10 +7,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/expression"
 	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
+	"github.com/tidemark-stream/tidemark/internal/base/timeindex"
 )
 
 // A JoinForm says which of the records with an event's key is its match.
@@ -37,6 +39,14 @@ type Join struct {
 // CanBeLate reports whether the other input has a watermark. Otherwise it is a table, in any order.
 func (j Join) CanBeLate() bool {
 	return j.Form == Within || j.Form == AsOf && j.Reach != Duration(eventtime.Unlimited)
+}
+
+// Search says where the match is sought. A lookup's records and events all have the time zero.
+func (j Join) Search() timeindex.Reach {
+	if j.Reach == Duration(eventtime.Unlimited) {
+		return timeindex.Reach{Backward: j.Form == AsOf, Millis: eventtime.EndOfTime}
+	}
+	return timeindex.Reach{Backward: j.Form == AsOf, Millis: time.Duration(j.Reach).Milliseconds()}
 }
 
 // Holds reports whether a field is the join's match, or one of its fields.

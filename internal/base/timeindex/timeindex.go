@@ -13,17 +13,6 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 )
 
-// AppendRow appends a row for [New].
-func AppendRow(dst, key []byte, time wire.Time, payload []byte) []byte {
-	return wire.AppendBytes(time.Append(wire.AppendBytes(dst, key)), payload)
-}
-
-// KeyAt gives the key of the row that starts at an offset.
-func KeyAt(rows []byte, offset uint32) []byte {
-	r := wire.NewReader(rows[offset:])
-	return r.Bytes()
-}
-
 // An Index is safe for concurrent use. Beside the rows themselves it takes 24 bytes for each, and 16 more for each that shares its key.
 type Index struct {
 	rows []byte
@@ -49,7 +38,7 @@ func (e entry) compare(other entry) int {
 	return cmp.Or(e.time().Compare(other.time()), cmp.Compare(e.payload, other.payload))
 }
 
-// New indexes those of up to 4 GiB of rows whose payload is wanted, and keeps the rows.
+// New indexes those of up to 4 GiB of rows whose payload is wanted, or with nil all of them, and keeps the rows.
 func New(rows []byte, wanted func(payload []byte) bool) (*Index, error) {
 	x, count := &Index{rows: rows}, uint32(0)
 	if err := x.each(wanted, func(uint32, []byte, entry) { count++ }); err != nil {
@@ -96,7 +85,7 @@ func (x *Index) each(wanted func([]byte) bool, visit func(row uint32, key []byte
 		row := offset()
 		key, time := r.Bytes(), r.Time()
 		e := entry{time.Millis, time.Nanos, offset()}
-		if payload := r.Bytes(); r.Err() == nil && wanted(payload) {
+		if payload := r.Bytes(); r.Err() == nil && (wanted == nil || wanted(payload)) {
 			visit(row, key, e)
 		}
 	}
@@ -169,22 +158,25 @@ func firstAfter(entries []entry, t wire.Time) int {
 	return sort.Search(len(entries), func(i int) bool { return entries[i].time().Compare(t) > 0 })
 }
 
-// Search yields the payloads of a key's rows from one time to another, both included, forward or backward.
-func (x *Index) Search(key []byte, from, to wire.Time, backward bool) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		entries := x.entriesOf(key, new([1]entry))
-		if backward {
+// Search yields the times and payloads of a key's rows that are within reach of a time, the best match first.
+func (x *Index) Search(key []byte, from wire.Time, reach Reach) iter.Seq2[wire.Time, []byte] {
+	return func(yield func(wire.Time, []byte) bool) {
+		entries, to := x.entriesOf(key, new([1]entry)), reach.Farthest(from)
+		if reach.Backward {
 			for i := firstAfter(entries, from) - 1; i >= 0 && entries[i].time().Compare(to) >= 0; i-- {
-				if !yield(x.payload(entries[i])) {
+				if !yield(entries[i].time(), x.payload(entries[i])) {
 					return
 				}
 			}
 			return
 		}
 		for i := firstFrom(entries, from); i < len(entries) && entries[i].time().Compare(to) <= 0; i++ {
-			if !yield(x.payload(entries[i])) {
+			if !yield(entries[i].time(), x.payload(entries[i])) {
 				return
 			}
 		}
 	}
 }
+
+// Rows gives those that it was made of.
+func (x *Index) Rows() []byte { return x.rows }

@@ -2,7 +2,6 @@ package timeindex
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 	"testing"
 
@@ -23,7 +22,10 @@ func TestSeveralGoroutinesSearchAnIndexOfAnySize(t *testing.T) {
 		var searches sync.WaitGroup
 		for backward, times := range map[bool][2]int64{false: {5, 9}, true: {9, 5}} {
 			searches.Go(func() {
-				found := slices.Collect(x.Search([]byte("0"), wire.Time{Millis: times[0]}, wire.Time{Millis: times[1]}, backward))
+				var found [][]byte
+				for _, payload := range x.Search([]byte("0"), wire.Time{Millis: times[0]}, Reach{backward, 4}) {
+					found = append(found, payload)
+				}
 				if got := fmt.Sprintf("%s", found); got != want[backward] && (keys > 0 || found != nil) {
 					t.Errorf("among %d keys, from %d to %d: got %s, want %s", keys, times[0], times[1], got, want[backward])
 				}
@@ -31,7 +33,7 @@ func TestSeveralGoroutinesSearchAnIndexOfAnySize(t *testing.T) {
 		}
 		searches.Wait()
 		for i, time := range []int64{9, 5, 5, 4, 10} {
-			rows = AppendRow(rows, fmt.Append(nil, keys), wire.Time{Millis: time}, []byte{byte('a' + i)})
+			rows = Row{fmt.Append(nil, keys), wire.Time{Millis: time}, []byte{byte('a' + i)}}.Append(rows)
 		}
 	}
 }
