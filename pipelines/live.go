@@ -24,6 +24,7 @@ import (
 type LiveJob struct {
 	// Inputs holds Kafka topics, as kafka://HOST:PORT/TOPIC, or Pub/Sub subscriptions, as
 	// pubsub://projects/P/subscriptions/S. With Follow it holds files, or - for the process's standard input.
+	// Follow also follows the file of a join by time.
 	Inputs []string
 	Follow bool
 	// Out is a new or empty folder, or a live output with the same Settings, which the job resumes.
@@ -164,6 +165,9 @@ func (job LiveJob) adopt(ctx context.Context, plan *live.Job) (live.Adoption, er
 	}
 	adoption, err := plan.Adopt(ctx, job.Overwrite, job.Runner.Enabled("update"))
 	plan.Shards = cmp.Or(plan.Shards, live.DefaultShards)
+	if err == nil {
+		err = plan.CheckOthers(ctx)
+	}
 	sentences := adoption.Changes
 	if err == nil && job.DryRun && adoption.Earlier == nil {
 		sentences = []string{"It starts a new output."}

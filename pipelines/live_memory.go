@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 
@@ -53,7 +55,15 @@ func (e fullError) explain(status LiveStatus) error {
 	if status.IDs > 0 {
 		remedies += ", or a shorter --horizon"
 	}
-	return fmt.Errorf("%w\nit holds %s and %s, and has made a checkpoint, so nothing is lost\n"+
+	held := textfmt.Count(status.Keys, "key") + " and " + textfmt.Count(status.IDs, "id")
+	for _, name := range slices.Sorted(maps.Keys(status.Summary.Joins)) {
+		j := status.Summary.Joins[name]
+		held += fmt.Sprintf(", and for the join %s %s and %s", name, textfmt.Count(j.Records, "record"), textfmt.Count(j.Held, "waiting event"))
+		if j.Records+j.Held > status.Keys+status.IDs {
+			remedies = fmt.Sprintf("an if, a shorter duration or fewer fields in the join %s, --idle-after if its input is silent, or %s", name, remedies)
+		}
+	}
+	return fmt.Errorf("%w\nit holds %s, and has made a checkpoint, so nothing is lost\n"+
 		"give it more memory, and say so with --memory if no container does; the same command then resumes. It would need less with %s",
-		e, textfmt.Count(status.Keys, "key"), textfmt.Count(status.IDs, "id"), remedies)
+		e, held, remedies)
 }

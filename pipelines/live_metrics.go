@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -138,6 +139,24 @@ func (r *reportMetrics) collect(report string, metrics chan<- prometheus.Metric)
 	add(true, gauge, "open_windows", "Windows of time, or sessions, that are open and hold events.", float64(s.Open), nil)
 	add(true, gauge, "state_keys", "Keys that are held in memory.", float64(s.Keys), nil)
 	add(true, gauge, "state_ids", "Ids that are held in memory.", float64(s.IDs), nil)
+	for name, j := range s.Summary.Joins {
+		of := func(more ...string) prometheus.Labels {
+			labels := prometheus.Labels{"join": name}
+			for pair := range slices.Chunk(more, 2) {
+				labels[pair[0]] = pair[1]
+			}
+			return labels
+		}
+		add(true, counter, "join_events_total", "Events by whether they had a match when they reached a join.", float64(j.Matched), of("outcome", "matched"))
+		add(true, counter, "join_events_total", "Events by whether they had a match when they reached a join.", float64(j.Unmatched), of("outcome", "unmatched"))
+		add(true, gauge, "join_records_read", "Records of a join's other input. That of a table falls when it shrinks.", float64(j.Read), of())
+		add(true, counter, "join_late_records_total", "Records of a join's other input that came late.", float64(j.Late), of())
+		add(true, gauge, "join_held_events", "Events that wait for a join's other input.", float64(j.Held), of())
+		add(true, gauge, "join_state_records", "Records of a join that are held in memory.", float64(j.Records), of())
+		add(j.Watermark.Known, gauge, "join_watermark_timestamp_seconds", "The watermark of a join's other input.", float64(j.Watermark.Millis)/1000, of())
+		add(true, gauge, "join_holds_watermark", "1 if a join's other input is what keeps windows open.", oneIf(j.Holds), of())
+		add(true, gauge, "join_input_readable", "1 unless the latest version of a join's table can't be read.", oneIf(j.Fault == ""), of())
+	}
 	var stored, behind int64
 	for _, file := range s.Summary.Files {
 		stored += file.Bytes
@@ -150,6 +169,13 @@ func (r *reportMetrics) collect(report string, metrics chan<- prometheus.Metric)
 	add(true, gauge, "lost_events", "Expired events whose loss has not been accepted.", float64(max(0, s.Summary.Lost()-s.Summary.AcceptedLoss)), nil)
 	add(true, gauge, "watermark_stalled_seconds", "For how long events have been read while the watermark stood still.", s.Stalled.Seconds(), nil)
 	add(r.hasTable, gauge, "table_lag_seconds", "The age of the oldest result that the table lacks.", float64(behind)/1000, nil)
-	add(r.hasTable, gauge, "database_up", "1 unless the last try to reach the database failed.", map[bool]float64{false: 1}[r.away], nil)
+	add(r.hasTable, gauge, "database_up", "1 unless the last try to reach the database failed.", oneIf(!r.away), nil)
 	add(!s.Committed.IsZero(), gauge, "last_commit_timestamp_seconds", "The time of the last commit.", seconds(s.Committed), nil)
+}
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
 }

@@ -40,8 +40,11 @@ func (job LiveJob) plan() (planned live.Job, err error) {
 	if job.Print {
 		planned.Watchers = []string{stdout.Address}
 	}
-	_, err = plan.Compile(job.Settings, job.mode(planned.Inputs))
+	compiled, err := plan.Compile(job.Settings, job.mode(planned.Inputs))
 	faults := fault.List{err, job.checkOptions(planned.Inputs), job.setPaths(&planned)}
+	if err == nil {
+		faults.Add(job.setSides(&planned, compiled))
+	}
 	if planned.Inputs != nil {
 		faults.Add(job.setTopics(&planned))
 	}
@@ -50,13 +53,13 @@ func (job LiveJob) plan() (planned live.Job, err error) {
 
 func (job LiveJob) mode(inputs []string) plan.Mode {
 	mode := plan.Mode{Kind: plan.Live, Source: plan.Subscriptions, Endless: job.Until == "", Detached: job.Runner.Detached(), Given: map[string]bool{
-		"idle-after": job.IdleAfter != 0, "settle": job.Settle != 0, "memory": job.Memory != 0, "follow": job.Follow, "print": job.Print,
+		"idle-after": job.IdleAfter != 0, "settle": job.Settle != 0, "memory": job.Memory != 0, "follow": job.Follow && !slices.ContainsFunc(job.Inputs, IsLive), "print": job.Print,
 		"replay-every": job.ReplayEvery > 0, "metrics": job.Metrics != "",
 	}}
-	if job.Follow {
-		mode.Source = plan.FollowedFiles
-	} else if len(inputs) > 0 && strings.HasPrefix(inputs[0], kafka.Scheme) {
+	if len(inputs) > 0 && strings.HasPrefix(inputs[0], kafka.Scheme) {
 		mode.Source = plan.Topics
+	} else if job.Follow && (len(inputs) == 0 || strings.HasPrefix(inputs[0], follow.Scheme)) {
+		mode.Source = plan.FollowedFiles
 	}
 	if !job.Runner.InProcess() {
 		mode.Cluster = job.Runner.Name
@@ -74,8 +77,8 @@ func (job LiveJob) setPaths(planned *live.Job) (err error) {
 		faults.Add(fault.Of("kafka-config", err))
 		paths = append(paths, job.KafkaConfig)
 	}
-	if job.Follow {
-		planned.Options.Skip = job.skip
+	planned.Options.Skip = job.skip
+	if job.Follow && !slices.ContainsFunc(job.Inputs, IsLive) {
 		planned.Options.WorkDir, err = os.Getwd()
 		faults.Add(err)
 		for _, name := range job.Inputs {
@@ -84,6 +87,24 @@ func (job LiveJob) setPaths(planned *live.Job) (err error) {
 		}
 	}
 	faults.Add(job.Runner.Check(paths...))
+	return faults.Err()
+}
+
+// setSides chooses how each join's other input is read.
+func (job LiveJob) setSides(planned *live.Job, compiled *plan.Plan) (err error) {
+	planned.Replaced = job.replaced
+	planned.Sides, err = planned.Others(compiled).Choose(job.Follow)
+	faults := fault.List{err}
+	for i, join := range compiled.Joins {
+		path, _ := storage.Absolute(join.Input) // Reading it reports a fault.
+		switch {
+		case !join.IsFiles():
+		case planned.Run.Manages(path):
+			faults.Add(fault.OfItem("join", i, fmt.Errorf(inputInOutput, join.Input)))
+		case planned.Sides[i].Kind == folder.OtherStream && !job.Runner.InProcess():
+			faults.Add(fault.OfItem("join", i, fmt.Errorf("the join %s follows a file of this machine, so it takes no --runner %s", join.Name, job.Runner.Name)))
+		}
+	}
 	return faults.Err()
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/outage"
 	"github.com/tidemark-stream/tidemark/internal/base/storage"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/output/recompute"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	"github.com/tidemark-stream/tidemark/internal/stream/stdout"
 )
@@ -65,7 +66,7 @@ func (job LiveJob) replayAtIntervals(ctx context.Context) error {
 // mayNeedReplay is also true where a replay joins sessions to replayed ones, or goes on with the fill of a backfill.
 func mayNeedReplay(summary *folder.Summary) bool {
 	joinsSessions := summary.Replayed > 0 && strings.HasPrefix(strings.ToLower(summary.Settings.Window), "session")
-	return summary.Waiting() > 0 || joinsSessions || slices.ContainsFunc(summary.Files, folder.File.HoldsFills)
+	return summary.Waiting() > 0 || joinsSessions || recompute.NeedsReplay(summary) || slices.ContainsFunc(summary.Files, folder.File.HoldsFills)
 }
 
 // replay runs in this process, whatever the job's runner. It reads only what has come since the last one.

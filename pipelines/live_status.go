@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -74,6 +75,10 @@ func (s LiveStatus) String() string {
 	if s.Summary.Rejected > 0 {
 		parts = append(parts, fmt.Sprintf("%s rejected, mostly %s", textfmt.Share(s.Summary.Rejected, folder.Wanted(s.Summary.Tally)), s.Summary.RejectedBy.Commonest()))
 	}
+	for _, name := range slices.Sorted(maps.Keys(s.Summary.Joins)) {
+		j := s.Summary.Joins[name]
+		parts = append(parts, name+" "+textfmt.Share(j.Matched, j.Matched+j.Unmatched)+" matched")
+	}
 	if s.Note != "" {
 		return strings.Join(parts, ", ") + "; " + s.Note
 	}
@@ -140,7 +145,7 @@ func (w *watcher) status(ctx context.Context) (LiveStatus, error) {
 	if now.After(first.at) {
 		status.Rate = float64(summary.Read-first.read) / now.Sub(first.at).Seconds()
 	}
-	status.Note = note(progress, summary.Read == first.read && now.Sub(first.at) >= rateTime)
+	status.Note = cmp.Or(joinNote(summary, progress), note(progress, summary.Read == first.read && now.Sub(first.at) >= rateTime))
 	return status, err
 }
 
@@ -148,6 +153,20 @@ var holdNotes = map[string]string{
 	stream.Redeliveries: "the watermark waits for messages that may be delivered again",
 	stream.LookBack:     "the watermark waits a minute in case Pub/Sub has older messages; --settle sets another time",
 	stream.Backlog:      "the watermark waits until the backlog is read",
+}
+
+// joinNote tells of a table that can't be read, or of the other input that holds the watermark.
+func joinNote(summary *Summary, p folder.Progress) (note string) {
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(summary.Joins))) {
+		switch j := summary.Joins[name]; {
+		case p.Hold == stream.Connecting || p.Ended:
+		case j.Fault != "":
+			return "alarm, while the job goes on with the last version that it could read: " + strings.ReplaceAll(j.Fault, "\n", "; ")
+		case j.Holds && j.Held > 0 && p.Backlog <= 0 && !p.Idle:
+			note = "the watermark waits for the join " + name + "; --idle-after leaves a silent input out"
+		}
+	}
+	return note
 }
 
 func note(p folder.Progress, silent bool) string {

@@ -50,7 +50,7 @@ type RunJob struct {
 type Report struct {
 	// Name is that of its folder, and unless Table is set, of its table. LateTable is as in a [SyncJob].
 	Name, Table, LateTable string
-	// Replaced is as in an [IncrementalJob], for a job on files.
+	// Replaced is as in an [IncrementalJob], for a job on files, and for the files of a join on a stream.
 	Replaced string
 	// LiveJob has its settings, of which Out and Metrics are the run's to set. All reports must have the same Inputs and
 	// Runner. On files, only the Settings that don't concern a watermark and Retain apply.
@@ -69,6 +69,7 @@ type report struct {
 	shared          stream.Sharing
 	forgotten       Erasures
 	skip            []string
+	replaced        string
 	together        *onePipeline
 	memoryIsWatched bool
 }
@@ -98,7 +99,7 @@ func Run(ctx context.Context, job RunJob) ([]RunReport, error) {
 	}
 	for i := range job.Reports {
 		r := &job.Reports[i]
-		r.Out, r.forgotten, r.skip = job.Dir(r.Name), forgotten, skip
+		r.Out, r.forgotten, r.skip, r.replaced = job.Dir(r.Name), forgotten, skip, r.Replaced
 	}
 	if job.onStream() {
 		return job.runOnStream(ctx)
@@ -170,8 +171,8 @@ func (job RunJob) Validate() error {
 func (job RunJob) validateReport(r Report) (err error) {
 	if job.onStream() {
 		_, err = r.plan()
-		if r.Replaced != "" {
-			err = errors.Join(err, fault.Errorf("replaced", "--replaced is for a job on files; a followed file that gets other content has been rotated"))
+		if r.Replaced != "" && len(r.Settings.Joins) == 0 {
+			err = errors.Join(err, fault.Errorf("replaced", "--replaced is for a job on files, or for those of a join; a followed file that gets other content has been rotated"))
 		}
 	} else {
 		run, _ := folder.NewRun(r.Out, folder.RoleWhole) // A fault in the path is met again.

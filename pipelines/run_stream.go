@@ -49,7 +49,7 @@ func (job RunJob) runOnStream(ctx context.Context) ([]RunReport, error) {
 	}
 	var running sync.WaitGroup
 	for i, r := range job.Reports {
-		shared.forgotten, shared.skip, shared.memoryIsWatched = r.forgotten, r.skip, i > 0
+		shared.forgotten, shared.skip, shared.replaced, shared.memoryIsWatched = r.forgotten, r.skip, r.replaced, i > 0
 		r.report, r.Metrics, r.Changed = shared, "", nil
 		r.Status = func(status LiveStatus) { job.Status(r.Name, status) }
 		if name := r.Runner.Beam["job_name"]; name != "" && r.Runner.Name == runner.Dataflow {

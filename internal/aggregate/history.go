@@ -90,6 +90,13 @@ func (s *Set) StartValues(values []byte) []byte {
 	return binary.AppendUvarint(binary.AppendUvarint(values, versionValue), uint64(s.version))
 }
 
+// AsOfVersion marks an event's values as those of an earlier version, so that aggregates which were added since are null
+// where it counts.
+func AsOfVersion(values []byte, version int32) []byte {
+	_, rest := splitVersion(values)
+	return append(binary.AppendUvarint(binary.AppendUvarint(nil, versionValue), uint64(version)), rest...)
+}
+
 // splitVersion divides an event's values into their version and the rest.
 func splitVersion(values []byte) (int32, []byte) {
 	r := wire.NewReader(values)

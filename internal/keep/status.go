@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/job/estimate"
 	"github.com/tidemark-stream/tidemark/internal/job/live"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/output/store"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 )
 
@@ -82,7 +83,7 @@ func (s *Status) audit(ctx context.Context, dir string, verify bool) error {
 		s.Size = Size{s.Files + 1, s.Bytes + file.Size}
 	}
 	faults := folder.Audit(ctx, dir, s.Summary.Files, files, verify)
-	journalFaults := live.AuditJournal(ctx, dir, s.Summary, files, verify)
+	journalFaults := slices.Concat(live.AuditJournal(ctx, dir, s.Summary, files, verify), store.AuditTables(ctx, dir, s.Summary, verify))
 	if faults == nil && journalFaults == nil {
 		return nil
 	}

@@ -9,24 +9,26 @@ import (
 
 	"github.com/tidemark-stream/tidemark/internal/base/decimal"
 	"github.com/tidemark-stream/tidemark/internal/base/jsonfields"
+	"github.com/tidemark-stream/tidemark/internal/base/timeindex"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 )
 
-// Joins gives each event the fields of its matches before the projection, and after it counts how they fared. Without
-// tables, no event has a match.
+// Joins gives each event the fields of its matches before the projection, and after it counts how they fared.
 func Joins(ctx context.Context, p *record.Projection) (before, after core.Operator, err error) {
 	if p.Joins == nil {
 		return nil, nil, nil
 	}
 	spec, all := p.Spec(), &joins{Projection: p}
+	if spec.Stage == record.BeforeJoins {
+		return step(all.readKeys), nil, nil
+	}
 	for i := range p.Joins {
 		j := &joiner{Join: &p.Joins[i], events: p, columns: make([]jsonfields.Texts, len(p.Joins[i].Supplied))}
-		if spec.JoinTables != nil {
-			j.seeksItself = spec.JoinTables[i].Self && j.Form != settings.Lookup
-			if j.table, err = loadTable(ctx, spec.JoinTables[i].Path, spec.JoinsLate); err != nil {
+		if spec.JoinTables != nil && spec.JoinTables[i].Path != "" {
+			if j.Records, err = loadTable(ctx, spec.JoinTables[i].Path, spec.JoinsLate); err != nil {
 				return nil, nil, err
 			}
 		}
@@ -38,20 +40,17 @@ func Joins(ctx context.Context, p *record.Projection) (before, after core.Operat
 type joins struct {
 	*record.Projection
 	each []*joiner
-	// reached is the rows that were selected when the joins were made.
-	reached []int32
+	// erased is the rows that have matched a record with that flag.
+	erased []int32
 }
 
 // A joiner is one join.
 type joiner struct {
 	*record.Join
-	events      *record.Projection
-	table       *table
-	seeksItself bool
+	events *record.Projection
 
 	// The rest is of the batch in hand. A row's cause is 0 if it has a match.
 	on            []*jsonfields.Texts
-	keys          wire.Strings
 	causes        []record.MissCause
 	columns       []jsonfields.Texts
 	key, unpadded []byte
@@ -59,41 +58,61 @@ type joiner struct {
 	recent [512]int32
 }
 
+func (all *joins) readKeys(*core.Events) error {
+	for i := range all.Joins {
+		all.ReadJoinKeys(&all.Joins[i])
+	}
+	return nil
+}
+
 // match supplies no field until every join has its keys, since one may be on a field that another is named after.
 func (all *joins) match(e *core.Events) error {
-	all.reached = append(all.reached[:0], e.Rows...)
+	all.erased = all.erased[:0]
 	for _, j := range all.each {
-		j.matchAll(e.Rows)
+		all.ReadJoinKeys(j.Join)
+		j.matchAll(e.Rows, &all.erased)
 	}
 	for _, j := range all.each {
 		for n, field := range j.Supplied {
 			all.Supply(field, &j.columns[n])
 		}
 	}
+	if len(all.erased) > 0 {
+		e.Rows = slices.DeleteFunc(e.Rows, func(row int32) bool { return slices.Contains(all.erased, row) })
+	}
 	return nil
 }
 
-func (j *joiner) matchAll(rows []int32) {
+func (j *joiner) matchAll(rows []int32, erased *[]int32) {
 	size := j.events.Batch.Rows
 	j.on, j.causes = j.on[:0], wire.Resized(j.causes, size)
-	j.keys.Reset(size)
 	for _, field := range j.Keys {
 		j.on = append(j.on, j.events.Compared(field))
 	}
 	for n := range j.columns {
 		column := &j.columns[n]
-		column.Cells, column.Apart = wire.Resized(column.Cells, size), column.Apart[:0]
+		column.Text, column.Cells, column.Apart = column.Text[:0], wire.Resized(column.Cells, size), column.Apart[:0]
 		clear(column.Cells)
-		if j.table != nil {
-			column.Text = j.table.rows
-		}
 	}
 	clear(j.recent[:])
+	reach, known := j.Search(), len(*erased)
 	for _, row := range rows {
-		if !j.readKey(row) {
+		j.key = j.EventKeys.At(row)
+		if len(j.key) == 0 {
 			j.causes[row] = record.NoKey
-		} else if j.Form != settings.Lookup || !j.repeat(row) {
-			j.causes[row] = j.match(row)
+			continue
+		}
+		if j.Form == settings.Lookup && len(*erased) == known && j.repeat(row) {
+			continue
+		}
+		var match record.Payload
+		match, j.causes[row] = j.search(row, reach)
+		if match == nil {
+			continue
+		}
+		j.supply(row, match.Fields())
+		if match.Is(record.Erased) {
+			*erased = append(*erased, row)
 		}
 	}
 }
@@ -102,7 +121,7 @@ func (j *joiner) matchAll(rows []int32) {
 func (j *joiner) repeat(row int32) bool {
 	slot := &j.recent[xxh3.Hash(j.key)%uint64(len(j.recent))]
 	earlier := *slot - 1
-	if earlier < 0 || !bytes.Equal(j.keys.At(earlier), j.key) {
+	if earlier < 0 || !bytes.Equal(j.EventKeys.At(earlier), j.key) {
 		*slot = row + 1
 		return false
 	}
@@ -115,66 +134,18 @@ func (j *joiner) repeat(row int32) bool {
 	return true
 }
 
-func (j *joiner) match(row int32) record.MissCause {
-	fields, cause := j.search(row)
-	if fields != nil {
-		j.supply(row, fields)
+func (j *joiner) search(row int32, reach timeindex.Reach) (record.Payload, record.MissCause) {
+	q := record.Query{Row: row, Key: j.key, Reach: reach}
+	if j.Form != settings.Lookup {
+		q.Time = j.events.ExactTime(row)
 	}
-	return cause
-}
-
-// readKey reports whether an event has one.
-func (j *joiner) readKey(row int32) bool {
-	start, valid := len(j.keys.Text), true
-	for _, column := range j.on {
-		text := column.At(row).Text
-		j.keys.Text, valid = record.AppendKeyValue(j.keys.Text, text), valid && record.IsJoinKey(text)
-	}
-	j.keys.Bounds[row], j.key = wire.Bounds{Start: start, End: len(j.keys.Text)}, j.keys.Text[start:]
-	return valid
-}
-
-// search gives the encoded fields of an event's match, or why there is none.
-func (j *joiner) search(row int32) (fields []byte, cause record.MissCause) {
-	t := j.events.ExactTime(row)
-	if j.table == nil || t.Millis == record.NoTime && j.Form != settings.Lookup {
+	if j.Records == nil || q.Time.Millis == record.NoTime {
 		return nil, record.OtherKeys
 	}
-	self := itself{sought: j.seeksItself}
-	if self.sought {
-		self.identity, self.byID = j.events.Identity(row)
+	if j.Self {
+		q.Self = j.events.Identity(row)
 	}
-	if j.Form == settings.Lookup {
-		t = wire.Time{}
-	}
-	for _, payload := range j.table.timely.Search(j.key, t, j.Search()) {
-		if identity, fields := splitPayload(payload); !self.is(identity) {
-			return fields, 0
-		}
-	}
-	for _, payload := range j.table.late.Search(j.key, t, j.Search()) {
-		if identity, _ := splitPayload(payload); !self.is(identity) {
-			return nil, record.OnlyLate
-		}
-	}
-	if self.found {
-		return nil, record.OnlyItself
-	}
-	return nil, record.OtherKeys
-}
-
-// itself finds an event among the records of its own input, since it never matches itself.
-type itself struct {
-	identity            uint64
-	sought, byID, found bool
-}
-
-func (s *itself) is(identity uint64) bool {
-	if !s.sought || identity != s.identity {
-		return false
-	}
-	s.found, s.sought = true, s.byID // With no id, another record that is the same is another event.
-	return true
+	return j.Records.Match(q)
 }
 
 // supplyKey reports whether a supplied field is one that the join is on, and if so gives it the event's own value.
@@ -186,34 +157,29 @@ func (j *joiner) supplyKey(row int32, n int) bool {
 	return own >= 0
 }
 
-// supply points a row's cells into the table.
 func (j *joiner) supply(row int32, fields []byte) {
-	r, past := wire.NewReader(fields), cap(j.table.rows)-cap(fields)+len(fields)
+	r := wire.NewReader(fields)
 	for n := range j.Supplied {
-		kind, text := jsonfields.Kind(r.Uint()), r.Bytes()
+		value := record.ReadValue(&r)
 		if j.supplyKey(row, n) {
 			continue
 		}
-		if kind == jsonfields.String && j.Numeric[n] && j.events.DecimalMark() == ',' { // The event's decimal mark is not the match's.
-			if _, plain := decimal.Parse(text); plain {
-				kind = jsonfields.Number
+		if value.Kind == jsonfields.String && j.Numeric[n] && j.events.DecimalMark() == ',' { // The event's decimal mark is not the match's.
+			if _, plain := decimal.Parse(value.Text); plain {
+				value.Kind = jsonfields.Number
 			}
 		}
-		end := past - r.Left()
-		j.columns[n].Cells[row] = jsonfields.Cell{Start: uint32(end - len(text)), End: uint32(end), Kind: kind}
+		j.columns[n].Copy(row, value)
 	}
 }
 
 // count leaves out the records that are rejected for their own fields.
 func (all *joins) count(e *core.Events) error {
 	kept := e.Rows
-	for _, row := range all.reached {
+	for _, row := range all.Reached {
 		isEvent := len(kept) > 0 && kept[0] == row
 		if isEvent {
 			kept = kept[1:]
-		}
-		if !all.IsSound(row) {
-			continue
 		}
 		for _, j := range all.each {
 			j.count(row, isEvent)
@@ -241,15 +207,15 @@ func (j *joiner) count(row int32, isEvent bool) {
 }
 
 func (j *joiner) noteMiss(row int32) {
-	j.key = j.keys.At(row)
+	j.key = j.EventKeys.At(row)
 	miss := record.Miss{Cause: j.causes[row], Time: j.events.ExactTime(row)}
-	if miss.Cause == record.OtherKeys && j.table != nil {
+	if table, inTable := j.Records.(*Table); inTable && miss.Cause == record.OtherKeys {
 		var known bool
-		miss.Nearest, known = j.table.nearest(j.key, miss.Time)
+		miss.Nearest, known = table.nearest(j.key, miss.Time)
 		if known {
 			miss.Cause = record.OutOfReach
 		} else if j.Counts.Padded[0] == nil {
-			j.findPadded()
+			j.findPadded(table)
 		}
 	}
 	if miss.Cause > j.Counts.Miss.Cause {
@@ -258,11 +224,11 @@ func (j *joiner) noteMiss(row int32) {
 	}
 }
 
-func (j *joiner) findPadded() {
+func (j *joiner) findPadded(table *Table) {
 	j.unpadded = appendUnpadded(j.unpadded[:0], j.key)
-	other := j.table.padded()[string(j.unpadded)]
+	other := table.padded()[string(j.unpadded)]
 	if other == nil && len(j.unpadded) < len(j.key) {
-		if _, known := j.table.nearest(j.unpadded, wire.Time{}); known {
+		if _, known := table.nearest(j.unpadded, wire.Time{}); known {
 			other = j.unpadded
 		}
 	}

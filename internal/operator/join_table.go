@@ -3,12 +3,10 @@ package operator
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"sync"
 
-	"github.com/tidemark-stream/tidemark/internal/base/jsonfields"
 	"github.com/tidemark-stream/tidemark/internal/base/shared"
 	"github.com/tidemark-stream/tidemark/internal/base/storage"
 	"github.com/tidemark-stream/tidemark/internal/base/timeindex"
@@ -16,75 +14,72 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 )
 
-// The flags of a row. One that is identified has the hash of its event's id, or else of its text.
-const (
-	lateRow = 1 << iota
-	identifiedRow
-)
-
-// A TableWriter makes the rows of a join's table. A folder remembers the hash of those, so their encoding must not change.
-type TableWriter struct {
-	values  []jsonfields.Value
-	payload []byte
-}
-
-// Append appends a record of the other input to a table.
-func (w *TableWriter) Append(table []byte, side *record.JoinSide, row int32, late bool) []byte {
-	w.payload = append(w.payload[:0], 0)
-	if late {
-		w.payload[0] |= lateRow
-	}
-	if side.Self {
-		w.payload[0] |= identifiedRow
-		w.payload = binary.LittleEndian.AppendUint64(w.payload, side.IdentityAsEvent(row))
-	}
-	w.values = side.AppendSupplied(w.values[:0], row)
-	for _, value := range w.values {
-		w.payload = wire.AppendBytes(binary.AppendUvarint(w.payload, uint64(value.Kind)), value.Text)
-	}
-	t := side.ExactTime(row)
-	if t.Millis == record.NoTime {
-		t = wire.Time{}
-	}
-	w.payload = append(w.payload, 0)
-	return timeindex.Row{Key: side.Events.Keys.Of(row), Time: t, Payload: w.payload}.Append(table)
-}
-
-// splitPayload gives a row's identity, or zero, and its encoded fields, which are never empty.
-func splitPayload(payload []byte) (identity uint64, fields []byte) {
-	if payload[0]&identifiedRow == 0 {
-		return 0, payload[1:]
-	}
-	return binary.LittleEndian.Uint64(payload[1:]), payload[9:]
-}
-
-// A table is the other input of a join, in memory.
-type table struct {
-	rows []byte
+// A Table is the other input of a join, in memory. Goroutines may share it.
+type Table struct {
 	// The rows that are too late to match have an index of their own, so that no search has to pass over them.
 	timely, late *timeindex.Index
 	// padded gives the keys that have leading zeros, by how they are written without.
 	padded func() map[string][]byte
+	// changes is nil unless it is a lookup, some of whose keys have other rows since.
+	changes *timeindex.Index
+}
+
+// NewTable keeps the rows, whose payloads are those of records.
+func NewTable(rows []byte, lateMatches bool) (*Table, error) {
+	tooLate := func(payload []byte) bool { return !lateMatches && record.Payload(payload).Is(record.Late) }
+	timely, timelyErr := timeindex.New(rows, func(payload []byte) bool { return !tooLate(payload) })
+	late, lateErr := timeindex.New(rows, tooLate)
+	t := &Table{timely: timely, late: late}
+	t.padded = sync.OnceValue(t.paddedKeys)
+	return t, errors.Join(timelyErr, lateErr)
+}
+
+// Changed gives a lookup in which the rows of another take the place of those with their keys.
+func (t *Table) Changed(by *Table) *Table {
+	changed := *t
+	changed.changes = by.timely
+	return &changed
 }
 
 // loadTable reads a table once for all the tasks of a process.
-func loadTable(ctx context.Context, path string, lateMatches bool) (*table, error) {
-	return shared.Load(ctx, fmt.Sprint(path, lateMatches), func() (*table, error) {
+func loadTable(ctx context.Context, path string, lateMatches bool) (*Table, error) {
+	return shared.Load(ctx, fmt.Sprint(path, lateMatches), func() (*Table, error) {
 		rows, err := storage.ReadFile(ctx, path)
 		if err != nil {
 			return nil, err
 		}
-		tooLate := func(payload []byte) bool { return !lateMatches && payload[0]&lateRow != 0 }
-		timely, timelyErr := timeindex.New(rows, func(payload []byte) bool { return !tooLate(payload) })
-		late, lateErr := timeindex.New(rows, tooLate)
-		t := &table{rows: rows, timely: timely, late: late}
-		t.padded = sync.OnceValue(t.paddedKeys)
-		return t, errors.Join(timelyErr, lateErr)
+		return NewTable(rows, lateMatches)
 	})
 }
 
+// Match implements [record.Matcher].
+func (t *Table) Match(q record.Query) (record.Payload, record.MissCause) {
+	if t.changes != nil {
+		for _, payload := range t.changes.Search(q.Key, q.Time, q.Reach) {
+			if record.Payload(payload).Is(record.Removed) {
+				return nil, record.OtherKeys
+			}
+			return payload, 0
+		}
+	}
+	cause := record.OtherKeys
+	for _, payload := range t.timely.Search(q.Key, q.Time, q.Reach) {
+		if !q.Self.Skips(payload) {
+			return payload, 0
+		}
+		cause = record.OnlyItself
+	}
+	for _, payload := range t.late.Search(q.Key, q.Time, q.Reach) {
+		if !q.Self.Skips(payload) {
+			return nil, record.OnlyLate
+		}
+		cause = record.OnlyItself
+	}
+	return nil, cause
+}
+
 // nearest gives the time of the row with a key that is closest to a time, and false if there is none.
-func (t *table) nearest(key []byte, to wire.Time) (wire.Time, bool) {
+func (t *Table) nearest(key []byte, to wire.Time) (wire.Time, bool) {
 	timely, hasTimely := t.timely.Nearest(key, to)
 	late, hasLate := t.late.Nearest(key, to)
 	distance := func(other wire.Time) int64 { return max(other.Millis-to.Millis, to.Millis-other.Millis) }
@@ -94,7 +89,7 @@ func (t *table) nearest(key []byte, to wire.Time) (wire.Time, bool) {
 	return timely, hasTimely
 }
 
-func (t *table) paddedKeys() map[string][]byte {
+func (t *Table) paddedKeys() map[string][]byte {
 	padded := map[string][]byte{}
 	var short []byte
 	for _, index := range []*timeindex.Index{t.timely, t.late} {

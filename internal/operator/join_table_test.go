@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/internal/base/timeindex"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/input/record"
 )
 
 // Otherwise a key with many late records would cost each of its events a step for every one.
@@ -16,7 +17,7 @@ func TestASearchForAMatchMeetsNoLateRow(t *testing.T) {
 	key := []byte("hot")
 	rows := timeindex.Row{Key: key, Time: wire.Time{Millis: late}, Payload: []byte{0, 0}}.Append(nil)
 	for millis := range int64(late) {
-		rows = timeindex.Row{Key: key, Time: wire.Time{Millis: millis}, Payload: []byte{lateRow, 0}}.Append(rows)
+		rows = timeindex.Row{Key: key, Time: wire.Time{Millis: millis}, Payload: []byte{byte(record.Late), 0}}.Append(rows)
 	}
 	path := filepath.Join(t.TempDir(), "table")
 	if err := os.WriteFile(path, rows, 0o666); err != nil {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/tidemark-stream/tidemark/internal/base/expression"
@@ -69,7 +70,7 @@ func (p *Plan) checkExpressions() error {
 }
 
 // checkJoins refuses a joined field, or one that is computed from such, where it is needed before the join.
-func (p *Plan) checkJoins() error {
+func (p *Plan) checkJoins(mode Mode) error {
 	var faults fault.List
 	s, sources := p.Settings, settings.SourcesOf(p.Settings.Reading)
 	joined := func(field string) bool {
@@ -82,7 +83,10 @@ func (p *Plan) checkJoins() error {
 		return slices.ContainsFunc(p.Joins, func(j settings.Join) bool { return j.Holds(field) && slices.Contains(j.On, field) })
 	}
 	early := slices.Concat([]string{s.Time, s.Arrival, s.Sent, s.ID, s.WatermarkPer}, s.MoreIDs, s.VersionFields())
-	for _, j := range p.Joins {
+	for i, j := range p.Joins {
+		if !j.IsFiles() && !mode.live() {
+			faults.Add(fault.OfItem("join", i, fmt.Errorf("the join %s: the job's own input is files, so the other input must be files too, and not %s", j.Name, j.Input)))
+		}
 		faults.AddIf(sources.Computes(j.Name) && !j.IsNamedAfterItsKey(), "join", "--join and --field both give a field %s; give one of them another name", j.Name)
 		early = append(early, slices.DeleteFunc(slices.Clone(j.On), namesItsJoin)...)
 	}

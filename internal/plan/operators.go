@@ -51,6 +51,27 @@ func NewChain(ctx context.Context, spec record.Spec) (*Chain, error) {
 // Run leaves the batch's events in the projection.
 func (c *Chain) Run(b *source.Batch) error {
 	c.Stamp(b)
+	return c.finish()
+}
+
+// Resume runs stored events, some at a time, and after each batch calls each with the place of its first.
+func (c *Chain) Resume(events []record.Stored, each func(first int) error) error {
+	for first, end := 0, 0; first < len(events); first = end {
+		for end < len(events) && end-first < source.BatchRows && events[end].Spelling == events[first].Spelling {
+			end++
+		}
+		c.Projection.Resume(events[first:end])
+		if err := c.finish(); err != nil {
+			return err
+		}
+		if err := each(first); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Chain) finish() error {
 	if err := c.take(c.before); err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/aggregate"
 	"github.com/tidemark-stream/tidemark/internal/base/fault"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 )
 
@@ -34,7 +35,7 @@ type Plan struct {
 func Compile(job settings.Job, mode Mode) (*Plan, error) {
 	p, err := Of(job)
 	faults := fault.List{err}
-	faults.Add(CheckSpelling(job.Reading), p.checkFields(mode), p.checkExpressions(), p.checkJoins(), p.checkVersions(), p.checkSupport(mode))
+	faults.Add(CheckSpelling(job.Reading), p.checkFields(mode), p.checkExpressions(), p.checkJoins(mode), p.checkVersions(), p.checkSupport(mode))
 	if err := faults.Err(); err != nil {
 		return nil, err
 	}
@@ -89,6 +90,24 @@ func (p *Plan) Grouped() bool { return p.Settings.WatermarkPer != "" }
 
 // GroupKey gives the place among the keys of the field whose values each have a watermark, or -1 if that is no key.
 func (p *Plan) GroupKey() int { return slices.Index(p.Settings.Keys, p.Settings.WatermarkPer) }
+
+// Stores reports whether a live job keeps its events, since one may come to count in another row or in none.
+func (p *Plan) Stores() bool { return p.Amends() || len(p.Joins) > 0 }
+
+// Continue is [settings.Job.Continue], and also keeps the order of the fields that the folder's events are stored with.
+func Continue(now, stored settings.Job) (next settings.Job, changes []string, err error) {
+	next, changes, err = now.Continue(stored)
+	next.StoredFields = stored.StoredFields
+	stores := len(stored.Joins) > 0 || stored.Version != ""
+	if err != nil || !stores || next.AggregateHistory.Version == stored.AggregateHistory.Version {
+		return next, changes, err
+	}
+	earlier, err := record.NewProjection(record.Spec{Reading: stored.Reading})
+	if err == nil {
+		next.StoredFields = earlier.StoredFields()
+	}
+	return next, changes, err
+}
 
 // Amends reports whether an event replaces the earlier versions with its id.
 func (p *Plan) Amends() bool { return p.Settings.Version != "" }

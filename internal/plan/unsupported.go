@@ -20,7 +20,7 @@ type refusal struct {
 }
 
 const (
-	noJoinsLive    = "a live run takes no --join or --version; they work on files"
+	noJournal      = "on Dataflow a live job has no journal, which --join and --version need to store its events in order; run it locally or on Flink"
 	noWatermark    = "an incremental run has no watermark, so it takes no allowed lateness, corrections or late rule"
 	joinReadsAgain = "with --join, the events are read again when the other input changes, so the run needs --window, and takes no --retain or --cursor"
 	noFillOrColumn = "for sessions with an id there is no --fill, and --column needs an --agg"
@@ -48,8 +48,9 @@ var unsupported = []refusal{
 
 	{Mode.estimate, "window", (*Plan).Sessions, "sessions have no fixed bounds, so they can't be estimated; use tumbling, sliding or calendar windows"},
 
-	{Mode.live, "join", nil, noJoinsLive},
-	{Mode.live, "version", nil, noJoinsLive},
+	{Mode.live, "version", (*Plan).Sessions, "on a stream, --version takes no sessions, since a new version could split one that is open; incremental takes both"},
+	{Mode.liveOnDataflow, "join", nil, noJournal},
+	{Mode.liveOnDataflow, "version", nil, noJournal},
 	{Mode.live, "records", nil, "a live run takes no --records: each message or line must be one event"},
 	{Mode.live, "now", nil, "a live run takes no --now: the future guard goes by each message's arrival, or the clock"},
 	{Mode.live, "watermark-per", (*Plan).groupsByNoKey,

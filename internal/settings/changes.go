@@ -63,10 +63,14 @@ func (j Job) meaning() map[string]string {
 		_, with := JoinInput(spec)
 		joins = append(joins, with("INPUT"))
 	}
+	for _, name := range slices.Sorted(maps.Keys(j.JoinReadings)) {
+		own := j.JoinReadings[name]
+		joins = append(joins, fmt.Sprintf("%s with the time unit %q and the fields %q", name, own.TimeUnit, own.Fields))
+	}
 	return map[string]string{
 		"records": j.Records, "pattern": j.Pattern, "field": list(j.Fields), "key": list(j.Keys), "id": list(append([]string{j.ID}, j.MoreIDs...)),
 		"where": set(j.Where), "filter": list(j.Filters), "where of the report": set(j.ReportWhere), "filter of the report": list(j.ReportFilters),
-		"join": list(joins), "time": j.Time, "arrival": j.Arrival, "sent": j.Sent, "watermark-per": j.WatermarkPer,
+		"join": list(joins), "version": list(j.VersionFields()), "deleted": j.Deleted, "time": j.Time, "arrival": j.Arrival, "sent": j.Sent, "watermark-per": j.WatermarkPer,
 		"window": rules.Windows.String(), "offset": j.Offset.String(), "fill": j.Fill.String(), "late-rule": cmp.Or(j.LateRule, string(eventtime.LateByWindow)),
 		"time-unit": j.TimeUnit, "time-zone": cmp.Or(j.TimeZone, "UTC"), "time-format": j.TimeFormat, "decimal-mark": j.DecimalMark,
 	}

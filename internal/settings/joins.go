@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/expression"
+	"github.com/tidemark-stream/tidemark/internal/base/fault"
 	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
 	"github.com/tidemark-stream/tidemark/internal/base/timeindex"
 )
@@ -34,6 +35,23 @@ type Join struct {
 	Reach     Duration
 	// At names the record's time, unless the join is a lookup, and If is a condition on the record.
 	At, If string
+	// Reading is how the records are read, where that differs from the events.
+	Reading JoinReading
+}
+
+// A JoinReading has a join's own values of the settings with these names.
+type JoinReading struct {
+	Format   string   `json:"format,omitempty"`
+	TimeUnit string   `json:"time_unit,omitempty"`
+	Fields   []string `json:"fields,omitempty"`
+}
+
+// IsTopic reports whether the other input is a Kafka topic.
+func (j Join) IsTopic() bool { return strings.HasPrefix(j.Input, "kafka://") }
+
+// IsFiles reports whether the other input is files, which standard input and a subscription aren't either.
+func (j Join) IsFiles() bool {
+	return !j.IsTopic() && j.Input != "-" && !strings.HasPrefix(j.Input, "pubsub://")
 }
 
 // CanBeLate reports whether the other input has a watermark. Otherwise it is a table, in any order.
@@ -58,11 +76,29 @@ func (j Join) Holds(field string) bool {
 // other field of the events may have its name.
 func (j Join) IsNamedAfterItsKey() bool { return slices.ContainsFunc(j.On, j.Holds) }
 
-var joinParts = regexp.MustCompile(`(?is)^\s*([\pL_][\pL\pN_]*)\s*=\s*(.+?)\s+on\s+(.+?)(?:\s+(within|as[-_ ]?of)(?:\s+(\S+))?)?(?:\s+at\s+(.+?))?(?:\s+if\s+(.+?))?\s*$`)
+const (
+	joinStart, joinEnd = `(?is)^\s*([\pL_][\pL\pN_]*)\s*=\s*(.+?)`, `(?:\s+at\s+(.+?))?(?:\s+if\s+(.+?))?\s*$`
+	joinForm           = `\s+(within|as[-_ ]?of)`
+)
+
+// A join by time may have no key.
+var (
+	keyedJoin   = regexp.MustCompile(joinStart + `\s+on\s+(.+?)(?:` + joinForm + `(?:\s+(\S+))?)?` + joinEnd)
+	keylessJoin = regexp.MustCompile(joinStart + `()` + joinForm + `\s+(\S+)` + joinEnd)
+)
+
+// joinGrammar gives the one by which the input's name ends sooner, since the word "on" may also be in a condition.
+func joinGrammar(spec string) *regexp.Regexp {
+	keyed, keyless := keyedJoin.FindStringSubmatch(spec), keylessJoin.FindStringSubmatch(spec)
+	if keyless != nil && (keyed == nil || len(keyless[2]) < len(keyed[2])) {
+		return keylessJoin
+	}
+	return keyedJoin
+}
 
 // JoinInput gives the input that a join names, and the join with another in its place.
 func JoinInput(spec string) (input string, with func(string) string) {
-	at := joinParts.FindStringSubmatchIndex(spec)
+	at := joinGrammar(spec).FindStringSubmatchIndex(spec)
 	if at == nil {
 		return "", func(string) string { return spec }
 	}
@@ -70,12 +106,15 @@ func JoinInput(spec string) (input string, with func(string) string) {
 }
 
 func parseJoin(spec, time string) (j Join, _ error) {
-	parts := joinParts.FindStringSubmatch(spec)
+	parts := joinGrammar(spec).FindStringSubmatch(spec)
 	if parts == nil {
 		return j, errors.New("write NAME=INPUT on FIELD, and then perhaps within D or as-of D, as in 'open=opens.jsonl on notification within 30m'")
 	}
 	j = Join{Name: parts[1], Input: parts[2], If: parts[7]}
 	for pair := range strings.SplitSeq(parts[3], ",") {
+		if parts[3] == "" {
+			break
+		}
 		own, other, _ := strings.Cut(pair, "=")
 		j.On, j.Other = append(j.On, strings.TrimSpace(own)), append(j.Other, strings.TrimSpace(cmp.Or(other, own)))
 	}
@@ -95,7 +134,6 @@ func parseJoin(spec, time string) (j Join, _ error) {
 	refuse(slices.Contains(j.On, "") || slices.Contains(j.Other, ""), "a field after on is empty")
 	refuse(j.Form == Lookup && parts[6] != "", "a lookup has no time; give within D or as-of D before at")
 	refuse(j.Reach < 0, "the duration can't be negative")
-	refuse(j.Input == "-" || strings.HasPrefix(j.Input, "kafka://") || strings.HasPrefix(j.Input, "pubsub://"), "the other input must be files")
 	if j.If != "" {
 		faults = append(faults, expression.Check(j.If))
 	}
@@ -105,14 +143,15 @@ func parseJoin(spec, time string) (j Join, _ error) {
 // JoinsOf parses Joins.
 func JoinsOf(r Reading) (joins []Join, _ error) {
 	var faults []error
-	for _, spec := range r.Joins {
+	for i, spec := range r.Joins {
 		j, err := parseJoin(spec, cmp.Or(r.Time, TimeFieldOf(r.Format)))
 		if err == nil && slices.ContainsFunc(joins, func(other Join) bool { return other.Name == j.Name }) {
 			err = errors.New("another join has that name")
 		}
 		if err != nil {
-			faults = append(faults, fmt.Errorf("--join %q: %w", textfmt.Shorten(spec, 200), err))
+			faults = append(faults, fault.OfItem("join", i, fmt.Errorf("--join %q: %w", textfmt.Shorten(spec, 200), err)))
 		} else {
+			j.Reading = r.JoinReadings[j.Name]
 			joins = append(joins, j)
 		}
 	}
@@ -125,4 +164,10 @@ func (r Reading) VersionFields() []string {
 		return nil
 	}
 	return append([]string{r.Version}, r.MoreVersions...)
+}
+
+// JoinsTopic reports whether the other input of one of Joins is a Kafka topic.
+func JoinsTopic(spec string) bool {
+	input, _ := JoinInput(spec)
+	return Join{Input: input}.IsTopic()
 }

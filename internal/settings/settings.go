@@ -67,8 +67,10 @@ type Reading struct {
 	Fields []string `json:"fields,omitempty"`
 	// Filters holds expressions, which must all be true.
 	Filters []string `json:"filters,omitempty"`
-	// Joins gives each event the fields of a record of other files, as in "open=opens.jsonl on notification within 30m".
+	// Joins gives each event the fields of a record of another input, as in "open=opens.jsonl on notification within 30m".
 	Joins []string `json:"joins,omitempty"`
+	// JoinReadings has, by the name of a join, how its other input is read where that differs from the events.
+	JoinReadings map[string]JoinReading `json:"join_readings,omitempty"`
 	// Version names the field by which the greatest of the events with one ID is chosen. If that satisfies Deleted, none counts.
 	Version string `json:"version,omitempty"`
 	Deleted string `json:"deleted,omitempty"`
@@ -82,6 +84,8 @@ type Reading struct {
 
 	// AggregateHistory is the folder's own record of the Aggregates that were added and taken out.
 	AggregateHistory aggregate.History `json:"aggregate_history,omitzero"`
+	// StoredFields is its record of the fields that it stored of each event before the last of those changes.
+	StoredFields []string `json:"stored_fields,omitempty"`
 }
 
 // Timing is the rules of time.

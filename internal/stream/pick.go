@@ -112,6 +112,11 @@ func (p *Picker) addMetadata(b *Batch, into *source.Batch, column int) {
 	}
 }
 
+// OneLine gives a valid payload without its line ends, which JSON has only between its tokens.
+func OneLine(payload []byte) []byte {
+	return bytes.ReplaceAll(bytes.ReplaceAll(Object(payload), []byte("\n"), nil), []byte("\r"), nil)
+}
+
 // Object gives a payload as JSON. A message may have attributes alone.
 func Object(payload []byte) []byte {
 	if n := len(payload); n > 1 && payload[0] == '{' && payload[n-1] == '}' {

@@ -108,6 +108,6 @@ func leaveDryRunToDataflow(command *cobra.Command, options pipelines.Runner, dry
 func addRowFlags(flags *pflag.FlagSet, job *settings.Job) {
 	addResultFlags(flags, &job.Reading)
 	flags.StringArrayVar(&job.Columns, "column", nil, "compute a column from a row's aggregates, as `NAME=EXPRESSION`, such as 'rate=errors / count'; repeats")
-	flags.StringArrayVar(&job.Joins, "join", nil, "give events the fields of a record of other files, as `NAME=INPUT` on FIELD[=OTHER] [within D | as-of D] [at TIME] [if CONDITION]; repeats")
+	flags.StringArrayVar(&job.Joins, "join", nil, "give events the fields of a record of another input, as `NAME=INPUT` on FIELD[=OTHER] [within D | as-of D] [at TIME] [if CONDITION]; repeats")
 	flags.Var(&job.Fill, "fill", "give a row to a key's empty windows that start within `D` after one of its events, or unlimited")
 }

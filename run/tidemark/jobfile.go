@@ -23,6 +23,7 @@ import (
 // A jobFile is a run as its YAML file describes it.
 type jobFile struct {
 	pipelines.RunJob
+	file string
 	// limits has each report's, and lines the line of each setting, by report and name. The report's own is under "".
 	limits []statusLimits
 	strict []strict
@@ -44,11 +45,12 @@ type reportFlags struct {
 	table, lateTable string
 	replaced         string
 	inputs           []string
+	joinLines        []int
 }
 
 // notInJobs are the flags of window that a job file doesn't take, and ofWholeJob those that a report can't set for itself.
 var (
-	notInJobs  = strings.Fields("overwrite discard-history json now dry-run dry_run async block-size task-events version deleted")
+	notInJobs  = strings.Fields("overwrite discard-history json now dry-run dry_run async block-size task-events")
 	ofWholeJob = strings.Fields("input out database follow until metrics memory kafka-config schema-registry settle ack-deadline")
 	ofReport   = strings.Fields("table late-table")
 )
@@ -90,7 +92,7 @@ func loadJob(path string) (*jobFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	loader := jobLoader{jobFile: &jobFile{lines: map[string]map[string]int{}}, yamlFile: yamlFile{path: path}, dir: dir}
+	loader := jobLoader{jobFile: &jobFile{file: path, lines: map[string]map[string]int{}}, yamlFile: yamlFile{path: path}, dir: dir}
 	root, err := loader.parse(data)
 	if err != nil || root == nil {
 		return nil, settings.Usage(cmp.Or(err, fmt.Errorf("%s is not a job file: it is empty", path)))
@@ -160,6 +162,7 @@ func (l *jobLoader) addReport(report setting, top []setting) {
 		l.lines[name][s.name.Value] = s.name.Line
 	}
 	for i, spec := range s.Joins {
+		l.lines[name][itemOf(fault.Fault{Setting: "join", Item: i + 1})] = r.joinLines[i]
 		input, with := settings.JoinInput(spec)
 		s.Joins[i] = with(source.PathFrom(filepath.Dir(l.path), input)) // The names of the folders above may hold a word such as "on".
 	}
@@ -172,7 +175,6 @@ func (l *jobLoader) addReport(report setting, top []setting) {
 		live.Inputs = append(live.Inputs, l.resolve(input))
 	}
 	streams := slices.ContainsFunc(live.Inputs, pipelines.IsLive)
-	live.Follow = live.Follow && !streams
 	if (streams || live.Follow) && !r.Flags().Changed("allowed-lateness") {
 		l.refuse(report.name.Line, "%s: allowed-lateness is required on a stream: give one like 30s; 'tidemark advise' measures what your data needs", name)
 	}
@@ -204,6 +206,10 @@ func (l *jobLoader) set(r *reportFlags, all []setting, inReport bool) {
 			l.refuse(line, "%s is for the whole job, so it must stand at the top", name)
 		case !inReport && slices.Contains(ofReport, name):
 			l.refuse(line, "%s is for one report, so it must stand under that", name)
+		case name == "join":
+			if err := l.setJoins(r, s.value); err != nil {
+				l.refuse(line, "%v", err)
+			}
 		default:
 			if err := setFlag(r.Command, name, s.value); err != nil {
 				l.refuse(line, "%s", strings.Replace(err.Error(), `"--`+name+`" flag`, name, 1))
@@ -246,7 +252,7 @@ func (l *jobLoader) refuseAtLine(err error, firstLine int) {
 	}
 	lines, text := l.lines[report.Name], asSettings(report.Err.Error())
 	if line, found := lines[cause.Setting]; found && cause.Setting != "" {
-		l.refuse(line, "%s", text)
+		l.refuse(cmp.Or(lines[itemOf(cause)], line), "%s", text)
 	} else {
 		l.refuse(lines[""], "%s: %s", report.Name, text)
 	}

@@ -26,6 +26,10 @@ func jobSchema() ([]byte, error) {
 		case "stringArray", "list":
 			property["type"], property["items"] = []string{"string", "array"}, object{"type": scalar}
 		}
+		if flag.Name == "join" {
+			mapping := object{"type": []string{"string", "object"}, "propertyNames": object{"enum": partsOfJoin}, "required": []string{"name", "input"}}
+			property["type"], property["items"] = []string{"string", "array", "object"}, mapping
+		}
 		if !slices.Contains(ofReport, flag.Name) {
 			top[flag.Name] = property
 		}

@@ -108,7 +108,6 @@ func (w *windowCommand) runLive(command *cobra.Command) (err error) {
 	job, started := w.live, time.Now()
 	job.Inputs, job.Out, job.Overwrite, job.Settings, job.Runner = w.job.Inputs, w.job.Out, w.job.Overwrite, w.job.Settings, w.job.Runner
 	job.DiscardHistory = w.job.DiscardHistory
-	job.Follow = job.Follow && !slices.ContainsFunc(job.Inputs, pipelines.IsLive)
 	temporary := job.Out == "-"
 	if temporary {
 		if job.Out, err = os.MkdirTemp("", "tidemark-"); err != nil {

@@ -88,7 +88,7 @@ func (c *runCommand) run(command *cobra.Command, args []string) error {
 		p.line("The file has no fault. This was a dry run, so %s is as it was.", job.Out)
 	}
 	if err != nil && !onlyOfTables(err) {
-		return err
+		return job.withLines(err)
 	}
 	return errors.Join(alarms...)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -255,6 +256,10 @@ func (l statusLimits) alarms(dir string, status pipelines.FolderStatus, age time
 	for _, field := range status.MissingFields {
 		raise(l.strict, "the latest records lack the field %q, and --strict was given", field)
 	}
+	for _, name := range slices.Sorted(maps.Keys(summary.Joins)) {
+		fault := summary.Joins[name].Fault
+		raise(fault != "", "%s\nthe job goes on with the last version that it could read", fault)
+	}
 	return append(alarms, l.checkJoins(summary, summary.Rejected)...)
 }
 
@@ -270,6 +275,9 @@ func (j judgement) object() map[string]any {
 	}
 	if status.Running {
 		object["stalled_ms"] = time.Duration(status.Stalled).Milliseconds()
+	}
+	if summary.Joins != nil {
+		object["joins"] = summary.Joins
 	}
 	if j.table != "" {
 		object["table"], object["table_lag_ms"] = j.table, j.tableLag.Milliseconds()

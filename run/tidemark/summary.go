@@ -63,6 +63,9 @@ func (p *printer) joins(summary *folder.Summary) {
 		reached := j.Matched + j.Unmatched
 		p.line("The join %s matched %s of %s (%s). Of its %s, %s came late and %s couldn't be read.", name, textfmt.Count(j.Matched, "event"),
 			textfmt.Number(reached), textfmt.Share(j.Matched, reached), textfmt.Count(j.Read, "record"), textfmt.Number(j.Late), textfmt.Number(j.Rejected))
+		if j.Holds {
+			p.line("Its other input holds the watermark, with %s waiting.", textfmt.Count(j.Held, "event"))
+		}
 	}
 }
 

@@ -55,6 +55,7 @@ type combination struct {
 	readings []reading
 	// side is the other input of the join, and sideRows all that it will hold.
 	side     string
+	form     string
 	sideRows []string
 }
 
@@ -87,13 +88,17 @@ func drawCombination(t *testing.T, random *rand.Rand) *combination {
 	if sometimes() {
 		s.WatermarkPer = "k"
 	}
-	if random.IntN(5) == 0 {
+	if random.IntN(4) == 0 {
 		s.ID, s.Version, s.Deleted = "id", "version", "gone"
 	}
 	c.drawReadings()
-	if random.IntN(4) == 0 {
+	if random.IntN(2) == 0 {
 		c.drawJoin()
-	} else if sometimes() {
+	}
+	if random.IntN(6) == 0 {
+		c.drawSelfJoin()
+	}
+	if sometimes() && s.Version == "" {
 		c.retain = millis(1000 * 2 * longestDelay)
 	}
 	t.Logf("%d events, retain %v, %+v", len(c.readings), c.retain, c.settings)
@@ -125,6 +130,7 @@ func (c *combination) drawJoin() {
 	c.side = filepath.Join(c.t.TempDir(), "side.jsonl")
 	form := oneOf(random, "", " within 40s", " as-of 60s", " as-of unlimited")
 	seen := map[int]bool{}
+	c.form = form
 	for i, r := range c.readings {
 		if (i == 0 || random.IntN(2) == 0) && (form != "" || !seen[r.Value%9]) {
 			seen[r.Value%9] = true
@@ -143,6 +149,24 @@ func (c *combination) drawJoin() {
 	}
 }
 
+// ownInput stands for the job's, until a mode has chosen that.
+const ownInput = "OWN"
+
+func (c *combination) drawSelfJoin() {
+	s := &c.settings
+	s.Joins = append(s.Joins, "next="+ownInput+oneOf(c.random, " on k within 25s", " on k as-of 50s if !rare", " within 5s"))
+	s.Aggregates = append(s.Aggregates, "followed=count if next != nil", "next_v=max:next.v if next != nil")
+}
+
+// on gives settings whose join with the job's own input has that.
+func on(input string, s pipelines.Settings) pipelines.Settings {
+	s.Joins = slices.Clone(s.Joins)
+	for i := range s.Joins {
+		s.Joins[i] = strings.Replace(s.Joins[i], "="+ownInput, "="+input, 1)
+	}
+	return s
+}
+
 func (c *combination) writeSide(rows int) { c.write(c.side, c.sideRows[:rows]) }
 
 func (c *combination) write(path string, lines []string) string {
@@ -156,6 +180,7 @@ func (c *combination) file(readings []reading) []string {
 
 func (c *combination) window(readings []reading, s pipelines.Settings) string {
 	job := pipelines.WindowJob{Inputs: c.file(readings), Out: c.t.TempDir(), Settings: s, Execution: execution(c.random)}
+	job.Settings = on(job.Inputs[0], s)
 	must(pipelines.Window(c.t.Context(), job))(c.t)
 	return job.Out
 }
@@ -171,21 +196,31 @@ func (c *combination) backfill(dir string, archive []reading, from, before int64
 	return err
 }
 
-// check compares a folder's windows that end by a second with those of one run in which nothing is late.
-func (c *combination) check(what, dir string, readings []reading, until int64) {
-	c.t.Helper()
+// answer gives the windows that end by a second, of one run in which nothing is late.
+func (c *combination) answer(readings []reading, until int64) []string {
 	s := c.settings
 	s.AllowedLateness, s.WatermarkPer = pipelines.Duration(eventtime.Unlimited), ""
-	text := func(rows []cli.Object) []cli.Object {
-		var lines []string
-		for _, row := range rows {
-			if row["window_end"].(string) <= stamp(origin+1000*until) {
-				lines = append(lines, fmt.Sprint(row))
-			}
+	return rowsUntil(shown(c.t, c.window(readings, s)), until)
+}
+
+func rowsUntil(rows []cli.Object, until int64) (lines []string) {
+	for _, row := range rows {
+		if row["window_end"].(string) <= stamp(origin+1000*until) {
+			lines = append(lines, fmt.Sprint(row))
 		}
-		return []cli.Object{{"rows": lines}}
 	}
-	sameRows(c.t, what, text(shown(c.t, c.window(readings, s))), text(shown(c.t, dir)))
+	return lines
+}
+
+// check compares a folder with the answer.
+func (c *combination) check(what, dir string, readings []reading, until int64) {
+	c.t.Helper()
+	c.checkRows(what, dir, c.answer(readings, until), until)
+}
+
+func (c *combination) checkRows(what, dir string, want []string, until int64) {
+	c.t.Helper()
+	sameRows(c.t, what, []cli.Object{{"rows": want}}, []cli.Object{{"rows": rowsUntil(shown(c.t, dir), until)}})
 	if rows, counted := len(shown(c.t, dir)), cli.Int(c.t, cli.Summary(c.t, dir), "windows"); int64(rows) != counted {
 		c.t.Fatalf("%s: show has %d rows, and the summary %d", what, rows, counted)
 	}
@@ -347,8 +382,21 @@ func TestFeaturesDrawnTogetherGiveTheBatchAnswerInEveryMode(t *testing.T) {
 		if c.settings.Version == "" {
 			c.runOnFiles()
 		}
-		if c.settings.Version == "" && c.side == "" {
+		if c.settings.Version == "" && c.settings.Joins == nil {
 			c.runLive()
+		} else if c.settings.Version == "" || c.size > 0 {
+			c.runOnStreams()
+		}
+	})
+}
+
+func TestTmp(t *testing.T) {
+	forSeeds(t, 40, func(t *testing.T, random *rand.Rand) {
+		t.Parallel()
+		c := drawCombination(t, random)
+		if c.settings.Version == "" && c.settings.Joins == nil {
+		} else if c.settings.Version == "" || c.size > 0 {
+			c.runOnStreams()
 		}
 	})
 }

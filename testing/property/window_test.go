@@ -201,7 +201,7 @@ func checkPanes(t *testing.T, out string, onePaneEach bool) {
 	table, revisions := map[string]cli.Object{}, map[string]int64{}
 	for _, pane := range stored(t, out, "results") {
 		id, revision, retracted := identity(pane), cli.Int(t, pane, "revision"), pane["retracted"].(bool)
-		if revision <= revisions[id] || retracted && table[id] == nil || onePaneEach && revision != 1 {
+		if revision <= revisions[id] || retracted && table[id] == nil && pane["commit"] == nil || onePaneEach && revision != 1 {
 			t.Fatalf("the pane %v follows revision %d", pane, revisions[id])
 		}
 		for _, name := range []string{"revision", "retracted", "timing", "commit", "committed_at", "first_pane", "later_panes"} {

@@ -11,6 +11,8 @@ type Fault struct {
 	// Setting is the flag's name, without the leading dashes.
 	Setting string
 	Err     error
+	// Item counts from 1 in a setting that is a list. It is 0 for the setting as a whole.
+	Item int
 }
 
 func (f Fault) Error() string { return f.Err.Error() }
@@ -19,7 +21,7 @@ func (f Fault) Unwrap() error { return f.Err }
 
 // Errorf is fmt.Errorf for a fault of a setting.
 func Errorf(setting, format string, args ...any) error {
-	return Fault{setting, fmt.Errorf(format, args...)}
+	return Fault{Setting: setting, Err: fmt.Errorf(format, args...)}
 }
 
 // Of makes err, or each of several joined errors, a fault of a setting, unless it is one already. It gives nil for nil.
@@ -34,7 +36,15 @@ func Of(setting string, err error) error {
 		}
 		return each.Err()
 	}
-	return Fault{setting, err}
+	return Fault{Setting: setting, Err: err}
+}
+
+// OfItem makes err a fault of the item with an index in a setting's list. It gives nil for nil.
+func OfItem(setting string, index int, err error) error {
+	if err == nil {
+		return nil
+	}
+	return Fault{setting, err, index + 1}
 }
 
 // A List gathers faults, so that the user hears of all at once.

@@ -54,18 +54,15 @@ func (r Reach) Prefers(t, other wire.Time, order int) bool {
 	return order != 0 && order > 0 == r.Backward
 }
 
-// Thin appends the rows that events from some time on may match. With no limit backward, those include each key's
-// latest before that time.
-func (r Reach) Thin(dst, rows []byte, from int64) ([]byte, error) {
+// Needs gives a test for those of some rows that events from some time on may match. With no limit backward, they include
+// each key's latest before that time.
+func (r Reach) Needs(rows []byte, from int64) (func(Row) bool, error) {
 	needed, cutOff := r.Records(eventtime.Window{Start: from}).Start, wire.Time{Millis: from}
 	if !r.Backward || !r.Unlimited() {
-		return Filter(dst, rows, func(row Row) bool { return row.Time.Millis >= needed })
+		return func(row Row) bool { return row.Time.Millis >= needed }, nil
 	}
 	index, err := New(rows, nil)
-	if err != nil {
-		return nil, err
-	}
-	return Filter(dst, rows, func(row Row) bool {
+	return func(row Row) bool {
 		if row.Time.Millis >= from {
 			return true
 		}
@@ -75,5 +72,14 @@ func (r Reach) Thin(dst, rows []byte, from int64) ([]byte, error) {
 			}
 		}
 		return false
-	})
+	}, err
+}
+
+// Thin appends the rows that Needs keeps.
+func (r Reach) Thin(dst, rows []byte, from int64) ([]byte, error) {
+	needed, err := r.Needs(rows, from)
+	if err != nil {
+		return nil, err
+	}
+	return Filter(dst, rows, needed)
 }

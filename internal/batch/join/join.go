@@ -11,11 +11,11 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/base/fault"
 	"github.com/tidemark-stream/tidemark/internal/base/storage"
 	"github.com/tidemark-stream/tidemark/internal/batch/spill"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
-	"github.com/tidemark-stream/tidemark/internal/operator"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
@@ -43,6 +43,8 @@ type Side struct {
 	// Key is that of its first record that has one, and UnitBySize is for the job's spec.
 	Key        []string
 	UnitBySize bool
+	// IsStream says that a live job keeps only its latest records in memory.
+	IsStream bool
 }
 
 // Locate finds the other input of each join.
@@ -77,10 +79,13 @@ type reader struct {
 	late, rejected *folder.Writer
 	latest         int64
 	table          tableRows
-	rows           operator.TableWriter
+	payload        []byte
 	lookup         lookupKeys
 	object         []byte
 	files          []source.File
+	sample         record.Sample
+	// reject takes a record's line of rejected/, and its text.
+	reject func(line, raw []byte)
 	// events is of the job's own input, and hasHeader says that the other is a table.
 	events    record.Sample
 	hasHeader bool
@@ -98,54 +103,61 @@ func (t Task) Read(ctx context.Context) (Side, error) {
 const manyRecords = 500_000
 
 func (t Task) read(ctx context.Context) (Side, error) {
-	compiled, err := plan.OfReading(t.Spec.Reading)
+	r, err := t.newReader(ctx)
 	if err != nil {
 		return Side{}, err
 	}
-	r := reader{Task: t, join: compiled.Joins[t.Number], encoder: folder.NewEncoder(compiled), latest: eventtime.BeginningOfTime}
-	r.late, r.rejected = t.Run.CreateNamed(ctx, folder.Late, t.Number, ".joined.jsonl"), t.Run.CreateNamed(ctx, folder.Rejected, t.Number, ".joined.jsonl")
-	defer r.late.Discard()
-	defer r.rejected.Discard()
+	defer r.discard()
 	if err := r.readAll(ctx); err != nil {
-		return Side{}, fmt.Errorf("the join %s: %w", r.join.Name, err)
+		return Side{}, r.blame(err)
 	}
 	r.Tally, r.Hash, r.Table.Path = r.scanned.Tally, r.table.hash(), spill.Dir(t.Run.Work()).NewPath()
+	return r.Side, cmp.Or(r.closeFiles(), storage.WriteFile(ctx, r.Table.Path, storage.Scratch, r.table.pieces...))
+}
+
+func (t Task) newReader(ctx context.Context) (*reader, error) {
+	compiled, err := plan.OfReading(t.Spec.Reading)
+	if err != nil {
+		return nil, err
+	}
+	r := &reader{Task: t, join: compiled.Joins[t.Number], encoder: folder.NewEncoder(compiled), latest: eventtime.BeginningOfTime}
+	r.late, r.rejected = t.Run.CreateNamed(ctx, folder.Late, t.Number, ".joined.jsonl"), t.Run.CreateNamed(ctx, folder.Rejected, t.Number, ".joined.jsonl")
+	r.reject = func(line, _ []byte) {
+		r.rejected.Buffer = folder.WithInput(append(r.rejected.Buffer, line...), r.join.Name)
+		r.rejected.Wrote()
+	}
+	return r, nil
+}
+
+func (r *reader) discard() {
+	r.late.Discard()
+	r.rejected.Discard()
+}
+
+func (r *reader) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fault.OfItem("join", r.Number, fmt.Errorf("the join %s: %w", r.join.Name, err))
+}
+
+func (r *reader) closeFiles() error {
 	files, err := folder.Close(r.late, r.rejected)
 	for _, file := range files {
 		file.Input = r.join.Name
 		r.Files = append(r.Files, file)
 	}
-	return r.Side, cmp.Or(err, storage.WriteFile(ctx, r.Table.Path, storage.Scratch, r.table.pieces...))
+	return err
 }
 
 func (r *reader) readAll(ctx context.Context) (err error) {
 	if r.files, err = source.List(ctx, []source.Input{r.Input}, r.Run.Dir); err != nil {
 		return err
 	}
-	events, _ := source.List(ctx, r.Events, r.Run.Dir) // The job itself reports a fault.
-	r.Table.Self = slices.ContainsFunc(events, func(event source.File) bool {
-		return slices.ContainsFunc(r.files, func(file source.File) bool { return file.Path == event.Path })
-	})
-	if err := r.sampleEvents(ctx, events); err != nil {
+	if err := r.lookAtEvents(ctx); err != nil {
 		return err
 	}
-	r.Spec.UnitBySize = r.UnitBySize
-	spec, err := record.SideSpec(r.Spec, r.join, r.Table.Self)
-	if err != nil {
-		return err
-	}
-	sample, err := record.TakeSample(ctx, r.files, spec)
-	if err != nil {
-		return err
-	}
-	if err := sample.Require(r.join.At); err != nil {
-		return fmt.Errorf("%w; name the other input's time with at FIELD", err)
-	}
-	spec.Units = sample.Units
-	if r.records, err = record.NewJoinSide(r.Spec, r.join, r.Table.Self, spec); err != nil {
-		return err
-	}
-	if err := r.checkCount(ctx, sample); err != nil {
+	if err := r.prepare(ctx); err != nil {
 		return err
 	}
 	for n := range r.files {
@@ -153,13 +165,46 @@ func (r *reader) readAll(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	r.scanned.Finish(r.records.Projection)
-	scanned := r.scanned
-	scanned.Tally.Filtered = 0 // Only the join's own condition filters here, and the note on no matches names that.
-	for _, warning := range scanned.Ambiguities(spec.TimeZone) {
-		r.Warnings = append(r.Warnings, "In the join "+r.join.Name+": "+warning)
+	r.finish()
+	return r.checkFields()
+}
+
+func (r *reader) lookAtEvents(ctx context.Context) error {
+	events, _ := source.List(ctx, r.Events, r.Run.Dir) // The job itself reports a fault.
+	r.Table.Self = r.Table.Self || slices.ContainsFunc(events, func(event source.File) bool {
+		return slices.ContainsFunc(r.files, func(file source.File) bool { return file.Path == event.Path })
+	})
+	return r.sampleEvents(ctx, events)
+}
+
+// prepare makes the projection, from a sample of the files.
+func (r *reader) prepare(ctx context.Context) error {
+	r.Spec.UnitBySize = r.UnitBySize
+	spec, err := record.SideSpec(r.Spec, r.join, r.Table.Self)
+	if err != nil {
+		return err
 	}
-	return cmp.Or(r.checkCondition(sample), r.scanned.Check(sample, r.records.Required))
+	if r.sample, err = record.TakeSample(ctx, r.files, spec); err != nil {
+		return err
+	}
+	if err := r.sample.Require(r.join.At); err != nil {
+		return fmt.Errorf("%w; name the other input's time with at FIELD", err)
+	}
+	spec.Units = r.sample.Units
+	if r.records, err = record.NewJoinSide(r.Spec, r.join, r.Table.Self, spec); err != nil {
+		return err
+	}
+	return r.checkCount(ctx, r.sample)
+}
+
+// finish tells of what the projection has noticed.
+func (r *reader) finish() {
+	r.scanned.Finish(r.records.Projection)
+	r.Warnings = append(r.Warnings, Ambiguities(r.join, r.scanned, r.Spec.TimeZone)...)
+}
+
+func (r *reader) checkFields() error {
+	return cmp.Or(r.checkCondition(r.sample), r.scanned.Check(r.sample, r.records.Required))
 }
 
 func (r *reader) sourceOf(file int, row int32) folder.Source {
@@ -171,9 +216,8 @@ func (r *reader) readFile(ctx context.Context, file int) error {
 		r.hasHeader = r.records.Batch.Layout().Header != nil
 		r.scanned.Count(r.records.Projection, func(row int32) folder.Source { return r.sourceOf(file, row) })
 		for _, rejected := range r.records.Rejected {
-			line := folder.AppendRejected(r.rejected.Buffer, rejected.Rejection, r.sourceOf(file, rejected.Row), r.records.Batch.Record(rejected.Row).Raw)
-			r.rejected.Buffer = folder.WithInput(line, r.join.Name)
-			r.rejected.Wrote()
+			raw := r.records.Batch.Record(rejected.Row).Raw
+			r.reject(folder.AppendRejected(nil, rejected.Rejection, r.sourceOf(file, rejected.Row), raw), raw)
 		}
 		for _, row := range r.records.Events.Rows {
 			if err := r.take(ctx, file, row); err != nil {
@@ -204,7 +248,13 @@ func (r *reader) take(ctx context.Context, file int, row int32) error {
 			return r.conflict(ctx, r.sourceOf(file, row), slices.Clone(key))
 		}
 	}
-	r.table.add(func(dst []byte) []byte { return r.rows.Append(dst, r.records, row, r.lateBy(t) > 0) })
+	var flags record.Flags
+	if r.lateBy(t) > 0 {
+		flags = record.Late
+	}
+	kept := r.records.Row(r.payload[:0], row, flags)
+	r.payload = kept.Payload
+	r.table.add(kept.Append)
 	r.judge(file, row)
 	return nil
 }

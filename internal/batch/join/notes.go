@@ -24,13 +24,23 @@ func Summarise(summary *folder.Summary, sides []Side, counts []record.JoinCounts
 		summary.Files, summary.Warnings = append(summary.Files, side.Files...), append(summary.Warnings, side.Warnings...)
 		if i < len(counts) {
 			side.Matched, side.Unmatched = side.Matched+counts[i].Matched, side.Unmatched+counts[i].Unmatched
-			summary.Warnings = append(summary.Warnings, side.notes(joins[i], counts[i])...)
+			summary.Warnings = append(summary.Warnings, side.Notes(joins[i], counts[i])...)
 		}
 		summary.Joins[joins[i].Name] = side.JoinSummary
 	}
 }
 
-func (s Side) notes(join settings.Join, counts record.JoinCounts) (notes []string) {
+// Ambiguities tells of the values in a join's other input that could be read in two ways.
+func Ambiguities(join settings.Join, scanned folder.Scanned, zone string) (warnings []string) {
+	scanned.Tally.Filtered = 0 // Only the join's own condition filters here, and the note on no matches names that.
+	for _, warning := range scanned.Ambiguities(zone) {
+		warnings = append(warnings, "In the join "+join.Name+": "+warning)
+	}
+	return warnings
+}
+
+// Notes tells what is odd about how the events have fared in the join.
+func (s Side) Notes(join settings.Join, counts record.JoinCounts) (notes []string) {
 	if s.Matched == 0 && counts.Unmatched > 0 {
 		notes = append(notes, fmt.Sprintf("The join %s matched no event. %s", join.Name, s.whyNoMatch(join, counts.Miss)))
 	}
@@ -64,6 +74,9 @@ func (s Side) whyNoMatch(join settings.Join, miss record.Miss) string {
 			join.Form, join.Reach, keyText(miss.Key), timeText(miss.Time), join.Input, timeText(miss.Nearest))
 	case miss.Cause == record.OnlyItself:
 		return "An event never matches itself, and no other record has its key and a time that fits."
+	case s.IsStream:
+		return fmt.Sprintf("Either no record of %s has an event's key, which is compared as text, or their times don't fit %s %v. One event has the key %q, and one record has %q.",
+			join.Input, join.Form, join.Reach, keyText(miss.Key), keyText(s.Key))
 	case miss.Cause == record.OnlyLate:
 		return fmt.Sprintf("The records of %s that would match came late, and a replay brings them in.", join.Input)
 	}

@@ -1,13 +1,17 @@
 package record
 
 import (
+	"cmp"
 	"context"
+	"encoding/binary"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/tidemark-stream/tidemark/internal/base/expression"
 	"github.com/tidemark-stream/tidemark/internal/base/jsonfields"
+	"github.com/tidemark-stream/tidemark/internal/base/timeindex"
+	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 )
@@ -26,6 +30,7 @@ type JoinSide struct {
 	numeric  []bool
 	// events is nil unless the records must be told by the job's id.
 	events *Projection
+	values []jsonfields.Value
 }
 
 // SideSpec gives the spec of a join's other input. Self says that it is the job's own input, and so is spelled as that is.
@@ -57,6 +62,11 @@ func SideSpec(job Spec, join settings.Join, self bool) (side Spec, err error) {
 	if self {
 		read = slices.DeleteFunc(read, func(name string) bool { return events.readsJoin(events.sources.OfField(name)) })
 		side.Format, side.Pattern, side.Records, side.DecimalMark, side.Fields = job.Format, job.Pattern, job.Records, job.DecimalMark, job.FieldsBehind(read)
+	}
+	own := join.Reading
+	side.Format, side.Fields = cmp.Or(own.Format, side.Format), slices.Concat(side.Fields, own.Fields)
+	if own.TimeUnit != "" {
+		side.TimeUnit, side.UnitBySize = own.TimeUnit, false
 	}
 	return side, nil
 }
@@ -100,20 +110,55 @@ func NewJoinSide(job Spec, join settings.Join, self bool, side Spec) (*JoinSide,
 	return s, nil
 }
 
+// Names gives the fields that a batch must have.
+func (s *JoinSide) Names() []string {
+	if s.events == nil {
+		return s.Fields
+	}
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Fields, s.events.Fields))))
+}
+
+// Run projects a batch.
+func (s *JoinSide) Run(batch *source.Batch) {
+	s.Stamp(batch)
+	s.Project()
+	if s.events != nil {
+		s.events.Stamp(batch)
+	}
+}
+
 // Read projects each batch of a file, and then calls each.
 func (s *JoinSide) Read(ctx context.Context, file source.File, each func() error) error {
-	names := s.Fields
-	if s.events != nil {
-		names = slices.Compact(slices.Sorted(slices.Values(slices.Concat(names, s.events.Fields))))
-	}
-	return source.EachBatch(ctx, file, s.Wanted(), names, func(batch *source.Batch) error {
-		s.Stamp(batch)
-		s.Project()
-		if s.events != nil {
-			s.events.Stamp(batch)
-		}
+	return source.EachBatch(ctx, file, s.Wanted(), s.Names(), func(batch *source.Batch) error {
+		s.Run(batch)
 		return each()
 	})
+}
+
+// Row gives a record that has a key as a row of a table. Its payload is appended to dst.
+func (s *JoinSide) Row(dst []byte, row int32, flags Flags) timeindex.Row {
+	r := timeindex.Row{Key: s.Events.Keys.Of(row), Time: s.ExactTime(row), Payload: s.AppendPayload(dst, row, flags)}
+	if s.keys == nil {
+		r.Key = onlyKey
+	}
+	if r.Time.Millis == NoTime {
+		r.Time = wire.Time{}
+	}
+	return r
+}
+
+// AppendPayload appends a record's. A folder remembers the hash of those, so their encoding must not change.
+func (s *JoinSide) AppendPayload(dst []byte, row int32, flags Flags) Payload {
+	if s.Self {
+		dst = binary.LittleEndian.AppendUint64(append(dst, byte(flags|identified)), s.identityAsEvent(row))
+	} else {
+		dst = append(dst, byte(flags))
+	}
+	s.values = s.appendSupplied(s.values[:0], row)
+	for _, value := range s.values {
+		dst = appendValue(dst, value)
+	}
+	return append(dst, 0)
 }
 
 // HasKey reports whether a record can match any event.
@@ -128,8 +173,8 @@ func (s *JoinSide) HasKey(row int32) bool {
 
 var matched = jsonfields.Value{Text: []byte("true"), Kind: jsonfields.String}
 
-// AppendSupplied appends what a record gives the events that it matches, in the order of [Join.Supplied].
-func (s *JoinSide) AppendSupplied(values []jsonfields.Value, row int32) []jsonfields.Value {
+// appendSupplied appends what a record gives the events that it matches, in the order of [Join.Supplied].
+func (s *JoinSide) appendSupplied(values []jsonfields.Value, row int32) []jsonfields.Value {
 	for i, field := range s.supplied {
 		value := matched
 		if field >= len(s.computed) && slices.Contains(s.keys, field) {
@@ -147,13 +192,12 @@ func (s *JoinSide) AppendSupplied(values []jsonfields.Value, row int32) []jsonfi
 	return values
 }
 
-// IdentityAsEvent goes by the id only where the job would. A record that its filter drops is no copy of an event, though
+// identityAsEvent goes by the id only where the job would. A record that its filter drops is no copy of an event, though
 // it may have the same id, as an "opened" has that of its notification.
-func (s *JoinSide) IdentityAsEvent(row int32) uint64 {
+func (s *JoinSide) identityAsEvent(row int32) uint64 {
 	if s.events != nil {
 		if _, passes := slices.BinarySearch(s.events.Events.Rows, row); passes {
-			identity, _ := s.events.Identity(row)
-			return identity
+			return s.events.Identity(row).Hash
 		}
 	}
 	return s.contentOf(row)

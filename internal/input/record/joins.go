@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/internal/base/expression"
 	"github.com/tidemark-stream/tidemark/internal/base/jsonfields"
+	"github.com/tidemark-stream/tidemark/internal/base/timeindex"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 )
@@ -20,6 +21,11 @@ type Join struct {
 	Keys, Supplied []int
 	// Numeric says of each of Supplied whether the job reads it as a number.
 	Numeric []bool
+	// Records is nil while no event has a match. Self says that some of them are events of the job too.
+	Records Matcher
+	Self    bool
+	// EventKeys is of the batch in hand.
+	EventKeys wire.Strings
 	// Counts is for the operator to keep.
 	Counts JoinCounts
 
@@ -29,19 +35,43 @@ type Join struct {
 	needy []needyInput
 }
 
+// A Matcher has the records of a join's other input.
+type Matcher interface {
+	// Match gives the fields of an event's match, as [JoinSide.AppendPayload] wrote them, or why there is none.
+	Match(Query) (Payload, MissCause)
+}
+
+// A Query is an event that seeks its match.
+type Query struct {
+	Row   int32
+	Key   []byte
+	Time  wire.Time
+	Reach timeindex.Reach
+	Self  Identity
+}
+
+// An Identity tells an event, and with an id its copies, among the records of a join with its own input.
+type Identity struct {
+	Hash uint64
+	// Known is false in any other join.
+	Known, ByID bool
+}
+
 // addJoins must come after every other field has been named.
 func (s *schema) addJoins(joins []settings.Join) {
 	for _, join := range joins {
 		s.Joins = append(s.Joins, Join{Join: join, Keys: s.fields(join.On)})
 	}
+	s.chooseKept()
 	numeric := s.Wanted().Numeric
 	for i := range s.Joins {
 		j := &s.Joins[i]
-		for _, name := range s.Fields {
+		for _, name := range s.keptNames {
 			if j.Holds(name) {
 				j.Supplied, j.Numeric = append(j.Supplied, s.ownField(name)), append(j.Numeric, slices.Contains(numeric, name))
 			}
 		}
+		j.Self = i < len(s.spec.JoinTables) && s.spec.JoinTables[i].Self && j.Form != settings.Lookup
 		if !j.IsNamedAfterItsKey() {
 			j.reserved = append([]int{s.ownField(j.Name)}, j.Supplied...)
 		}
@@ -127,12 +157,49 @@ func (p *Projection) checkReserved() {
 // DecimalMark gives that of the batch in hand, or 0.
 func (p *Projection) DecimalMark() byte { return p.mark }
 
-// Identity tells an event, and with an id its copies, among the records of a join with its own input.
-func (p *Projection) Identity(row int32) (_ uint64, byID bool) {
-	if id := p.ID(row); id != (wire.Hash{}) {
-		return id.Lo, true
+// Identity gives an event's.
+func (p *Projection) Identity(row int32) Identity {
+	if p.resumed != nil {
+		return p.resumed[row].Identity
 	}
-	return p.contentOf(row), false
+	id := p.ID(row)
+	if p.Events.ID == nil && p.Versions != nil {
+		id = p.Versions[row].ID
+	}
+	if id != (wire.Hash{}) {
+		return Identity{id.Lo, true, true}
+	}
+	return Identity{p.contentOf(row), true, false}
+}
+
+// onlyKey is that of every event and record in a join with no key.
+var onlyKey = AppendKeyValue(nil, nil)
+
+// ReadJoinKeys makes the keys by which the selected events seek their matches. An event with none gets an empty one. It
+// must come before any join has supplied a field.
+func (p *Projection) ReadJoinKeys(j *Join) {
+	p.parts = p.parts[:0]
+	for _, field := range j.Keys {
+		p.parts = append(p.parts, p.Compared(field))
+	}
+	j.EventKeys.Reset(p.Batch.Rows)
+	text := j.EventKeys.Text
+	for _, row := range p.Events.Rows {
+		start := len(text)
+		if j.Keys == nil {
+			text = append(text, onlyKey...)
+		}
+		for _, part := range p.parts {
+			value := part.At(row).Text
+			if !IsJoinKey(value) {
+				text = text[:start]
+				break
+			}
+			text = AppendKeyValue(text, value)
+		}
+		j.EventKeys.Bounds[row] = wire.Bounds{Start: start, End: len(text)}
+	}
+	j.EventKeys.Text = text
 }
 
 // contentOf is the same for records whose text is.

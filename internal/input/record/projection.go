@@ -33,6 +33,8 @@ type Projection struct {
 	// job's filters on their own fields, and their own values are sound. So neither a report of a rare kind of event nor
 	// the state of a join's other input decides when windows close. They have their times and their group.
 	Moving []int32
+	// Reached is the records that would be events if no join filtered or rejected them. It is empty in a job with no join.
+	Reached []int32
 	// Groups is empty unless a field has a watermark for each value.
 	Groups wire.Strings
 	// FurtherTimes has a column for each of the spec's Times, in which a row may have NoTime. Labels has those of the
@@ -59,6 +61,7 @@ type Projection struct {
 	readable []int32
 	timeColumns
 	keyColumns
+	storedColumns
 	hashedIDs []wire.Hash
 	scratch   []byte
 	noticed   Noticed
@@ -103,14 +106,25 @@ func (p *Projection) Stamp(b *source.Batch) {
 
 // Project ends a batch.
 func (p *Projection) Project() {
-	if p.hidesOwnFields() {
+	joins := p.spec.Stage != BeforeJoins
+	if joins && p.hidesOwnFields() {
 		p.forgetColumns()
 	}
-	p.checkComputed(true)
+	if joins {
+		p.checkComputed(true)
+	}
 	// An event's own values must be sound for it to move the watermark, whether or not a join's filter then drops it.
 	p.readKeys()
 	p.readValues()
-	p.filter(ofJoins)
+	if p.Joins != nil {
+		p.Reached = append(p.Reached[:0], p.Events.Rows...)
+		if len(p.faulty) > 0 {
+			p.Reached = slices.DeleteFunc(p.Reached, func(row int32) bool { return !p.IsSound(row) })
+		}
+	}
+	if joins {
+		p.filter(ofJoins)
+	}
 	p.readLabels()
 	p.reject()
 }
@@ -122,6 +136,9 @@ func (p *Projection) Filtered() int { return p.Batch.Rows - len(p.Events.Rows) -
 func (p *Projection) AppendValues(dst []byte, row int32) []byte {
 	if p.Versions != nil && p.Versions[row].Effect != Counts {
 		return dst
+	}
+	if p.resumed != nil && p.resumed[row].Aggregates != p.spec.AggregateHistory.Version {
+		return append(dst, aggregate.AsOfVersion(p.Values.Append(nil, row), p.resumed[row].Aggregates)...)
 	}
 	return p.Values.Append(dst, row)
 }
@@ -143,6 +160,12 @@ func (p *Projection) Arrival(row int32) int64 {
 }
 
 func (p *Projection) begin(b *source.Batch) {
+	p.selectAll(b)
+	p.mark, p.typed = p.markOf(b.DecimalMark), b.Layout().Format == "parquet"
+	p.useColumns(b)
+}
+
+func (p *Projection) selectAll(b *source.Batch) {
 	for _, row := range p.faulty {
 		p.faults[row] = fault{}
 	}
@@ -151,8 +174,6 @@ func (p *Projection) begin(b *source.Batch) {
 	}
 	p.Batch, p.faulty, p.Rejected = b, p.faulty[:0], p.Rejected[:0]
 	p.Events.Rows = append(p.Events.Rows[:0], allRows[:b.Rows]...)
-	p.mark, p.typed = p.markOf(b.DecimalMark), b.Layout().Format == "parquet"
-	p.useColumns(b)
 }
 
 func (p *Projection) dropUnreadable() {
@@ -177,6 +198,9 @@ func (p *Projection) dropUnreadable() {
 
 // fail notes a reason to reject a row. Joined says that it comes from a join.
 func (p *Projection) fail(row int32, why *Rejection, joined bool) {
+	if joined && p.spec.Stage == BeforeJoins {
+		return
+	}
 	f := &p.faults[row]
 	if f.Rejection == nil {
 		f.Rejection, p.faulty = why, append(p.faulty, row)

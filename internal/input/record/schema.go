@@ -37,7 +37,10 @@ type schema struct {
 	matches           []match
 	deleted           *condition
 	set               *aggregate.Set
-	inputs            []input
+	// kept is the own fields that a stored event has, and keptNames those with the fields of its matches.
+	kept      []int
+	keptNames []string
+	inputs    []input
 }
 
 // A computedField is joined if it reads a join. The same goes for conditions, matches and inputs.
@@ -109,6 +112,9 @@ func NewProjection(spec Spec) (*Projection, error) {
 	}
 	if spec.WatermarkPer != settings.PerFile {
 		p.group = p.field(spec.WatermarkPer)
+	}
+	for _, name := range spec.StoredFields {
+		scope{&p.schema, 0}.Field(name, true)
 	}
 	p.providedFor = slices.Clone(p.optional)
 	p.addJoins(joins)

@@ -39,13 +39,27 @@ type Spec struct {
 	// JoinTables has one for each join. Their late records match only with JoinsLate.
 	JoinTables []JoinTable
 	JoinsLate  bool
+	// Stage is for a job that stores its events, and joins them later.
+	Stage Stage
 	// UnitBySize says that TimeUnit is only the events' own, so that the size of another input's numbers tells their unit.
 	UnitBySize bool
 	// TimeOperands names further fields that the job reads as times.
 	TimeOperands []string
 }
 
-// A JoinTable is the file with the other input of a join.
+// A Stage is the part of a projection's work that it does.
+type Stage int
+
+const (
+	// Whole takes records to events.
+	Whole Stage = iota
+	// BeforeJoins selects the records that are to be stored, and takes no notice of a joined field.
+	BeforeJoins
+	// FromStore takes stored events through the joins, and makes their keys and values.
+	FromStore
+)
+
+// A JoinTable is the file with the other input of a join. With no Path, the job sets [Join.Records] itself.
 type JoinTable struct {
 	Path string
 	// Self says that some of its records are events of the job too.

@@ -196,7 +196,11 @@ func (p *Projection) readTime(f *timeField, need timeNeed, into *timeColumn) {
 }
 
 func (p *Projection) readTimes() {
-	p.readFurtherTimes()
+	need := optional
+	if p.spec.LenientTimes {
+		need = lenient
+	}
+	p.readFurtherTimes(need)
 	p.Events.Arrival = nil
 	if len(p.Batch.Arrivals) > 0 {
 		p.Events.Arrival = p.Batch.Arrivals
@@ -216,13 +220,9 @@ func (p *Projection) readTimes() {
 	p.guardFuture()
 }
 
-func (p *Projection) readFurtherTimes() {
+func (p *Projection) readFurtherTimes(need timeNeed) {
 	if p.furtherTimes == nil {
 		p.furtherTimes, p.FurtherTimes = make([]timeColumn, len(p.further)), make([][]int64, len(p.further))
-	}
-	need := optional
-	if p.spec.LenientTimes {
-		need = lenient
 	}
 	for i, f := range p.further {
 		column := &p.furtherTimes[i]

@@ -59,7 +59,7 @@ type outcome struct {
 
 // ReadVersions is the operator of a job with amendments. It comes after the projection.
 func ReadVersions(_ context.Context, p *Projection) (before, after core.Operator, _ error) {
-	if p.versions == nil {
+	if p.versions == nil || p.spec.Stage == FromStore {
 		return nil, nil, nil
 	}
 	return nil, &versionReader{Projection: p}, nil
@@ -70,6 +70,7 @@ func (r *versionReader) Take(e *core.Events) error {
 	e.Rows = append(e.Rows[:0], r.readable...)
 	r.forgetColumns()
 	r.readIDs()
+	r.readFurtherTimes(lenient) // One that doesn't count has a cursor time too.
 	r.Versions, r.numbers = wire.Resized(r.Versions, r.Batch.Rows), r.numbers[:0]
 	for _, row := range e.Rows {
 		r.read(row, &r.outcomes[row])

@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 )
 
@@ -138,7 +139,7 @@ func (j *Job) goOnFrom(earlier *folder.Summary) (settings.Job, []string, error) 
 	if schedule.Cursor == settings.CollectorColumn && earlier.Schedule.Cursor == "" {
 		schedule.Cursor = ""
 	}
-	next, changes, err := j.Settings.Continue(earlier.Settings)
+	next, changes, err := plan.Continue(j.Settings, earlier.Settings)
 	if err := errors.Join(append(settings.Differences(meaning(earlier.Schedule), meaning(schedule)), err)...); err != nil {
 		return next, nil, settings.MeaningError{Dir: j.Run.Dir, Cause: err, Remedy: "name another --out, or give --full-refresh to start again from the files that are in the input now"}
 	}

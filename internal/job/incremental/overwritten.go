@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tidemark-stream/tidemark/internal/batch/evidence"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
 )
 
@@ -108,8 +109,8 @@ func (s *settlement) judgePartition(ctx context.Context, old, now []*indexedFile
 		switch answer := s.Replaced.answer(); {
 		case err != nil:
 			return nil, unknown, err
-		case !e.again:
-		case e.rolls, e.weak && answer == rolled, !e.byID && !s.sharesAFolder(files, now):
+		case !e.Again:
+		case e.Rolls, e.Weak && answer == rolled, !e.ByID && !s.sharesAFolder(files, now):
 			return files, answer, nil
 		default:
 			return files, corrected, nil
@@ -152,7 +153,7 @@ func (s *settlement) settleRewritten(ctx context.Context, partition string, corr
 	old, oldErr := s.sightings(ctx, x.chunksOfAll(s.numbers, gone))
 	claimed, claimedErr := s.sightings(ctx, x.chunksOfAll(s.numbers, corrected))
 	now, err := s.sightings(ctx, fresh)
-	if err := cmp.Or(oldErr, claimedErr, err); err != nil || !compare(old, without(now, claimed)).again {
+	if err := cmp.Or(oldErr, claimedErr, err); err != nil || !evidence.Compare(old, evidence.Without(now, claimed)).Again {
 		return err
 	}
 	for _, file := range gone {

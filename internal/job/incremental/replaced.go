@@ -159,17 +159,17 @@ func (s *settlement) judge(ctx context.Context, former *indexedFile, file indexe
 		return s.rotatedIfBeside(ctx, former, undecided)
 	}
 	e, err := s.compareChunks(ctx, old, now)
-	e.rolls = e.rolls || e.again && e.lacksOldest && s.mayHaveNewerFiltered(old, now)
+	e.Rolls = e.Rolls || e.Again && e.LacksOldest && s.mayHaveNewerFiltered(old, now)
 	counts, rows, _ := x.sum(old)
 	answer := s.Replaced.answer()
 	switch {
 	case err != nil:
 		return unknown, err
-	case e.rolls && former.Emptied && answer == unknown:
+	case e.Rolls && former.Emptied && answer == unknown:
 		return rolled, nil
-	case e.rolls:
+	case e.Rolls:
 		return answer, nil
-	case e.again && (!e.weak || !copied && !former.Emptied && answer != rolled):
+	case e.Again && (!e.Weak || !copied && !former.Emptied && answer != rolled):
 		return corrected, nil
 	case copied:
 		return heldElsewhere, nil

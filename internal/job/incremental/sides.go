@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/internal/base/storage"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/batch/evidence"
 	"github.com/tidemark-stream/tidemark/internal/batch/join"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
@@ -30,7 +31,7 @@ const listingExtension = ".listing"
 // the time 0.
 type sideFile struct {
 	storage.File
-	records []sighting
+	records []evidence.Sighting
 }
 
 type listing []sideFile
@@ -41,7 +42,7 @@ func (l listing) encode() (data []byte) {
 		data = binary.AppendUvarint(binary.AppendUvarint(data, uint64(file.Size)), uint64(len(file.records)))
 		var last int64
 		for _, r := range file.records {
-			data, last = binary.AppendVarint(binary.AppendUvarint(data, r.id), r.time-last), r.time
+			data, last = binary.AppendVarint(binary.AppendUvarint(data, r.ID), r.Time-last), r.Time
 		}
 	}
 	return data
@@ -51,9 +52,9 @@ func decodeListing(data []byte) (l listing, _ error) {
 	in := wire.NewReader(data)
 	for in.More() {
 		file := sideFile{File: storage.File{Path: string(in.Bytes()), Version: string(in.Bytes()), Size: int64(in.Uint())}}
-		var r sighting
+		var r evidence.Sighting
 		for n := in.Uint(); n > 0 && in.Err() == nil; n-- {
-			r = sighting{in.Uint(), r.time + in.Int()}
+			r = evidence.Sighting{ID: in.Uint(), Time: r.Time + in.Int()}
 			file.records = append(file.records, r)
 		}
 		l = append(l, file)
@@ -180,9 +181,9 @@ func (h sideHistory) read(ctx context.Context, side *record.JoinSide, file sourc
 			if !side.HasKey(row) {
 				continue
 			}
-			s := sighting{id: xxh3.Hash(side.Events.Keys.Of(row))>>29 | 1} // It takes five bytes.
+			s := evidence.Sighting{ID: xxh3.Hash(side.Events.Keys.Of(row))>>29 | 1} // It takes five bytes.
 			if h.join.Form != settings.Lookup {
-				s.time = side.Events.Time[row]
+				s.Time = side.Events.Time[row]
 			}
 			listed.records = append(listed.records, s)
 		}
@@ -197,7 +198,7 @@ func (h sideHistory) lost(old, now listing) (names []string) {
 	if lookup && len(old) == 1 && len(now) == 1 {
 		return nil
 	}
-	var held []sighting
+	var held []evidence.Sighting
 	for _, file := range old {
 		successor, present := current[file.Path]
 		grown := len(successor.records) >= len(file.records) && slices.Equal(successor.records[:len(file.records)], file.records)
@@ -207,7 +208,7 @@ func (h sideHistory) lost(old, now listing) (names []string) {
 		if held == nil {
 			held = now.sortedRecords()
 		}
-		isGone := func(s sighting) bool {
+		isGone := func(s evidence.Sighting) bool {
 			_, found := slices.BinarySearchFunc(held, s, bySighting)
 			return !found
 		}
@@ -221,11 +222,11 @@ func (h sideHistory) lost(old, now listing) (names []string) {
 	return names
 }
 
-func bySighting(a, b sighting) int {
-	return cmp.Or(cmp.Compare(a.time, b.time), cmp.Compare(a.id, b.id))
+func bySighting(a, b evidence.Sighting) int {
+	return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.ID, b.ID))
 }
 
-func (l listing) sortedRecords() (all []sighting) {
+func (l listing) sortedRecords() (all []evidence.Sighting) {
 	for _, file := range l {
 		all = append(all, file.records...)
 	}
@@ -234,23 +235,23 @@ func (l listing) sortedRecords() (all []sighting) {
 }
 
 // compare goes by keys in a lookup, and otherwise by time.
-func (h sideHistory) compare(old, now []sighting) evidence {
+func (h sideHistory) compare(old, now []evidence.Sighting) evidence.Evidence {
 	if h.join.Form == settings.Lookup {
-		return compare(old, now)
+		return evidence.Compare(old, now)
 	}
-	times := func(records []sighting) (all []sighting) {
+	times := func(records []evidence.Sighting) (all []evidence.Sighting) {
 		for _, r := range records {
-			all = append(all, sighting{time: r.time})
+			all = append(all, evidence.Sighting{Time: r.Time})
 		}
 		return all
 	}
-	return compare(times(old), times(now))
+	return evidence.Compare(times(old), times(now))
 }
 
 func (h sideHistory) isCorrected(old, now sideFile) bool {
 	e := h.compare(old.records, now.records)
-	if e.again && !e.rolls {
-		return !e.weak || h.Replaced != Rotated
+	if e.Again && !e.Rolls {
+		return !e.Weak || h.Replaced != Rotated
 	}
 	return h.Replaced == Corrected && len(now.records) > 0
 }
@@ -260,7 +261,7 @@ func folderOf(file string) string { return path.Dir(filepath.ToSlash(file)) }
 // isOverwritten reports whether the files of a partition, or of a lookup's folder, have all given way to new ones with most of
 // their records.
 func (h sideHistory) isOverwritten(dir string, old, now listing) bool {
-	var before, after []sighting
+	var before, after []evidence.Sighting
 	known := old.byPath()
 	for _, file := range now {
 		if _, stayed := known[file.Path]; folderOf(file.Path) == dir && stayed {
@@ -276,7 +277,7 @@ func (h sideHistory) isOverwritten(dir string, old, now listing) bool {
 	}
 	e := h.compare(before, after)
 	if h.join.Form == settings.Lookup {
-		return e.again
+		return e.Again
 	}
-	return source.IsPartition(dir) && e.again && !e.rolls
+	return source.IsPartition(dir) && e.Again && !e.Rolls
 }

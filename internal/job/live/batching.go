@@ -7,10 +7,12 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/storage"
+	"github.com/tidemark-stream/tidemark/internal/base/timeindex"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/beamx/unbounded"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	"github.com/tidemark-stream/tidemark/internal/stream/journal"
+	"github.com/tidemark-stream/tidemark/internal/stream/stored"
 )
 
 // LeastSettle keeps the frontier from passing the messages of a batch that is still being gathered.
@@ -57,26 +59,25 @@ type batching struct {
 
 // listen reads for a moment, and ends the batch if it is time to.
 func (r *reader) listen(ctx context.Context, emit unbounded.Emit) error {
-	r.decoder.now = time.Now().UnixMilli()
 	before := r.count
-	err := r.source.Read(ctx, func(b *stream.Batch) {
-		r.size, r.count = r.size+b.Bytes(), r.count+b.Rows
-		r.decoder.add(b)
-	})
+	paused, err := r.read(ctx)
 	if err != nil || !r.batchIsDue(r.count == before) {
 		return err
 	}
-	ranges := r.plan()
+	ranges := r.plan(paused)
 	status, read := r.source.Status(), r.count > 0 || ranges != nil
+	if status.Ended && ranges == nil && r.stopped(ctx) { // Ctrl-C also ends the command that was writing to us.
+		r.stopping = true
+		return nil
+	}
+	if r.others != nil {
+		status = r.others.Hold(status)
+	}
 	if read && r.earlyAt.IsZero() {
 		r.earlyAt = time.Now().Add(r.Early)
 	}
 	m := r.header(status)
 	if status.Ended && !read {
-		r.stopping = r.stopped(ctx)
-		if r.stopping { // Ctrl-C also ends the command that was writing to us.
-			return nil
-		}
 		m.Watermark, m.Frontier, m.Checkpoint = eventtime.EndOfTime, eventtime.EndOfTime, false
 	}
 	if !read && !r.hasNews(m, status) {
@@ -86,13 +87,30 @@ func (r *reader) listen(ctx context.Context, emit unbounded.Emit) error {
 	return r.cut(ctx, m, status, ranges, emit)
 }
 
+// read takes what the other inputs have, and then the source's messages unless those must wait for them.
+func (r *reader) read(ctx context.Context) (paused bool, err error) {
+	if r.others != nil {
+		err = r.others.Pull(r.writer.Last.Number+1, func(join int, row timeindex.Row) { r.decoder.sendRecord(stored.Record{Join: join, Row: row}) })
+		paused = r.others.PausesEvents()
+	}
+	if err != nil || paused {
+		time.Sleep(shortWait)
+		return paused, err
+	}
+	r.decoder.now = time.Now().UnixMilli()
+	return false, r.source.Read(ctx, func(b *stream.Batch) {
+		r.size, r.count = r.size+b.Bytes(), r.count+b.Rows
+		r.decoder.add(b)
+	})
+}
+
 // hasNews reports whether a batch with no message is worth a commit.
 func (r *reader) hasNews(m journal.Header, status stream.Status) bool {
 	overdue := time.Since(r.cutAt) >= idleReport
 	closesWindows := r.progress.Batch == r.writer.Last.Number && m.Watermark >= r.progress.Due.Or(eventtime.EndOfTime)
 	switch {
 	case r.cutAt.IsZero(): // It is the first.
-	case m.Early:
+	case m.Early, r.owesPanes, r.others != nil && r.others.HasNews():
 	case m.Checkpoint && r.writer.Unsaved:
 	case m.Watermark > r.writer.Last.Watermark && (!status.Idle || closesWindows || overdue || status.Ended):
 	case status.Condition != r.reported.Condition || status.Warnings != nil:
@@ -106,6 +124,8 @@ func (r *reader) hasNews(m journal.Header, status stream.Status) bool {
 func (r *reader) batchIsDue(quiet bool) bool {
 	waited := time.Since(r.cutAt)
 	switch remote := storage.IsRemote(r.Run.Dir); {
+	case r.others != nil && r.others.IsFull():
+		return true
 	case r.log != nil && r.reported.Backlog > 0 && r.reported.Hold == "":
 		return true
 	case r.Options.BatchMemory > 0 && r.size+r.count*stream.MessageMemory >= r.Options.BatchMemory:
@@ -120,12 +140,15 @@ func (r *reader) batchIsDue(quiet bool) bool {
 }
 
 // plan gives the ranges of a log's next batch.
-func (r *reader) plan() []stream.Range {
+func (r *reader) plan(paused bool) []stream.Range {
 	planner, plans := r.source.(*stream.Planner)
 	if !plans {
 		return nil
 	}
 	planner.Committed(r.progress.Offsets)
+	if paused {
+		return nil
+	}
 	if r.progress.Accumulators <= mostAccumulators || r.rules.AllowedLateness == eventtime.Unlimited {
 		return planner.Plan(eventtime.Unlimited)
 	}
@@ -171,6 +194,10 @@ func (r *reader) cut(ctx context.Context, m journal.Header, status stream.Status
 	}
 	out := r.decoder.out
 	own.Condition, own.Backlog, own.Notes.Warnings = &status.Condition, status.Backlog, status.Warnings
+	var others []byte
+	if r.others != nil {
+		others = r.cutOthers(m.Number, &own)
+	}
 	out.add(0, kindReport, reports().Encode(own))
 	orders := map[int][]stream.Range{}
 	for _, one := range ranges {
@@ -180,7 +207,7 @@ func (r *reader) cut(ctx context.Context, m journal.Header, status stream.Status
 	for to, ranges := range orders {
 		out.add(to, kindFetch, wire.Encode(fetchOrder{time.Now().UnixMilli(), ranges}))
 	}
-	b := journal.Batch{Mark: m, Position: r.source.Position(), Blocks: out, Ranges: len(ranges)}
+	b := journal.Batch{Mark: m, Position: r.source.Position(), Others: others, Blocks: out, Ranges: len(ranges)}
 	if err := r.writer.Append(ctx, b, r.source.Acknowledge, emit); err != nil {
 		return err
 	}
@@ -195,4 +222,16 @@ func (r *reader) cut(ctx context.Context, m journal.Header, status stream.Status
 		clear(out)
 	}
 	return nil
+}
+
+// cutOthers gives every shard the batch's marks, and gives the position of the other inputs.
+func (r *reader) cutOthers(batch int64, own *report) (position []byte) {
+	news, position := r.others.Cut(batch)
+	own.Store.Add(news)
+	marks := news.Marks.Append(nil)
+	for to := range r.decoder.out {
+		r.decoder.out.add(to, kindMarks, marks)
+	}
+	r.owesPanes = false
+	return position
 }

@@ -3,12 +3,14 @@ package live
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"slices"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/core"
+	"github.com/tidemark-stream/tidemark/internal/output/folder"
 )
 
 // A kind says what an item is. Journals and runners' state hold items, so a change to one's encoding needs a new kind.
@@ -28,6 +30,10 @@ const (
 	kindUnchecked
 	// A greatest item tells every shard of a job with a fill the greatest event time so far.
 	kindGreatest
+	// The rest are of a job that stores its events. The Values of a stored one is a [stored.Event].
+	kindStored
+	kindRecord
+	kindMarks
 )
 
 // eachItem calls visit for the items of a block. A block is items end to end, so two blocks joined are a block.
@@ -35,7 +41,7 @@ func eachItem(block []byte, visit func(kind kind, body []byte) error) error {
 	r := wire.NewReader(block)
 	for r.More() {
 		kind, body := kind(r.Uint()), r.Bytes()
-		if r.Err() != nil || kind < kindEvent || kind > kindGreatest {
+		if r.Err() != nil || kind < kindEvent || kind > kindMarks {
 			return fmt.Errorf("a block of the live job is damaged, or from a newer Tidemark: it has an item of kind %d", kind)
 		}
 		if err := visit(kind, body); err != nil {
@@ -106,6 +112,14 @@ func readEvent(body []byte) (event, error) {
 		e.Ordered, e.Watermark, e.Sequence, e.Source = true, r.Int(), r.Int(), r.Bytes()
 	}
 	return e, r.Err()
+}
+
+func (e *event) origin() (source folder.Source, err error) {
+	if len(e.Source) == 0 {
+		return folder.Source{MessageID: string(e.MessageID)}, nil
+	}
+	err = json.Unmarshal(e.Source, &source)
+	return source, err
 }
 
 // mayHaveLate reports whether any of a block's ordered events may be late. It reads only the last byte of each, which is

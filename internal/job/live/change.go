@@ -94,7 +94,7 @@ func (j Job) convertCheckpoint(ctx context.Context, old parsedJob, last journal.
 	}
 	c, number := &conversion{from: old, gauges: map[gaugeID]gauge{}}, last.Mark.Number
 	for i, p := range job.programs() {
-		machines, err := definitions[p.Stage].convert(c, p, old.programs()[i].Shards, func(n int) ([]byte, error) {
+		machines, err := p.Stage.definition().convert(c, p, old.programs()[i].Shards, func(n int) ([]byte, error) {
 			return folder.ReadJournalFile(ctx, old.journal().Checkpoint(number, string(p.Stage), n))
 		})
 		for n := 0; n < len(machines) && err == nil; n++ {
@@ -104,7 +104,7 @@ func (j Job) convertCheckpoint(ctx context.Context, old parsedJob, last journal.
 			return err
 		}
 	}
-	_, err = j.journal().Write(ctx, journal.Batch{Mark: last.Mark, Position: last.Position})
+	_, err = j.journal().Write(ctx, journal.Batch{Mark: last.Mark, Position: last.Position, Others: last.Others})
 	return err
 }
 

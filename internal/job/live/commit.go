@@ -14,9 +14,12 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/output/compact"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/output/recompute"
+	"github.com/tidemark-stream/tidemark/internal/output/store"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 	"github.com/tidemark-stream/tidemark/internal/stream/publish"
+	"github.com/tidemark-stream/tidemark/internal/stream/sides"
 )
 
 func init() { coders.Register(&commitFn{}) }
@@ -29,11 +32,17 @@ type committer struct {
 	parsedJob
 	publisher publish.Publisher
 	announcer announcer
+	// alive is nil unless the job stores its events.
+	alive *recompute.Alive
 }
 
 func newCommitter(job Job) (committer, error) {
 	parsed, err := job.parse()
-	return committer{parsedJob: parsed, publisher: publish.Publisher{Options: job.Options}}, err
+	c := committer{parsedJob: parsed, publisher: publish.Publisher{Options: job.Options}}
+	if err == nil && parsed.compiled.Stores() {
+		c.alive = &recompute.Alive{Grid: store.Grid{Plan: parsed.compiled}, Run: job.Run, Early: job.Early}
+	}
+	return c, err
 }
 
 func (c *committer) close() {
@@ -45,11 +54,15 @@ func (c *committer) close() {
 // dead after it. Only then are they published, so that no message tells of a result that a restart could give differently.
 func (c *committer) commit(ctx context.Context, ch change, checkpoint bool, admit func(progress *folder.Progress, deadBefore settings.Instant) error) error {
 	written := len(ch.Report.Files)
-	if err := ch.Report.flush(ctx, c.Run, 0); err != nil {
+	if err := ch.Report.flush(ctx, &c.parsedJob, 0); err != nil {
 		return err
 	}
 	r := ch.Report
 	all, open := c.overall(ch)
+	recomputed, err := c.recompute(ctx, &r, ch.Watermark, c.deadBefore(ch.Watermark, all))
+	if err != nil {
+		return err
+	}
 	var committed folder.Progress
 	summary, err := c.update(ctx, func(summary *folder.Summary, progress *folder.Progress) error {
 		if err := admit(progress, instant(c.deadBefore(ch.Watermark, all))); err != nil {
@@ -84,11 +97,18 @@ func (c *committer) commit(ctx context.Context, ch change, checkpoint bool, admi
 		progress.Notes.Merge(folder.Notes{Warnings: c.announcer.warnings})
 		advanceOffsets(progress, r.Offsets, c.host().Ordered())
 		progress.Notes.Warn(summary, progress)
+		if recomputed != nil {
+			c.alive.Record(recomputed, progress)
+			r.Store.Commit(summary, progress.Store.Sides, c.compiled.Joins, holdings(r.Gauges))
+		}
 		c.dateRejected(summary, *progress)
 		c.noteRecent(summary, progress, r.Times, time.Now())
 		committed = *progress
 		return nil
 	})
+	if recomputed != nil {
+		written, err = 0, cmp.Or(c.alive.Finish(ctx, recomputed), err) // With a journal, no other commit can have the stages' files.
+	}
 	if errors.Is(err, errRepeated) {
 		summary, err = c.Run.RemoveUnlisted(ctx, r.Files[written:])
 	} else if err == nil {
@@ -112,6 +132,20 @@ func (c *committer) commit(ctx context.Context, ch change, checkpoint bool, admi
 	return compact.Latest(ctx, c.output(), summary, c.Retain)
 }
 
+// recompute gives a report the panes of its stale windows. It gives nil unless the job stores its events.
+func (c *committer) recompute(ctx context.Context, r *report, watermark, deadBefore int64) (*recompute.Commit, error) {
+	if c.alive == nil {
+		return nil, nil
+	}
+	commit := &recompute.Commit{
+		Watermark: watermark, DeadBefore: deadBefore, Greatest: r.Greatest, Stale: r.Store.Pending.Stale, Files: r.Files, Rows: r.Rows,
+		Released: instant(r.Store.Marks.Release), Tables: r.Store.Marks.Tables,
+	}
+	err := c.alive.Prepare(ctx, commit)
+	r.Files, r.Rows, r.Notes.Warnings = commit.Files, commit.Rows, slices.Concat(r.Notes.Warnings, r.Store.Warnings, commit.Warnings)
+	return commit, err
+}
+
 // overall joins the gauges of all shards, and counts the windows or sessions that are open and hold events.
 func (job parsedJob) overall(c change) (all gauge, open int64) {
 	all = gauge{Due: eventtime.EndOfTime, FirstStart: eventtime.EndOfTime, LeastWatermark: eventtime.EndOfTime}
@@ -121,7 +155,7 @@ func (job parsedJob) overall(c change) (all gauge, open int64) {
 		}
 		all = gauge{
 			min(all.Due, g.Due), append(all.Open, g.Open...), all.Sessions + g.Sessions, min(all.FirstStart, g.FirstStart),
-			all.Accumulators + g.Accumulators, all.Keys + g.Keys, all.IDs + g.IDs, min(all.LeastWatermark, g.LeastWatermark),
+			all.Accumulators + g.Accumulators, all.Keys + g.Keys, all.IDs + g.IDs, min(all.LeastWatermark, g.LeastWatermark), sides.Holding{},
 		}
 	}
 	if job.compiled.Sessions() || c.Watermark == eventtime.EndOfTime {

@@ -17,6 +17,8 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 	"github.com/tidemark-stream/tidemark/internal/stream"
+	"github.com/tidemark-stream/tidemark/internal/stream/sides"
+	"github.com/tidemark-stream/tidemark/internal/stream/stored"
 )
 
 // A decoder turns batches of messages into items for the first stage that has state.
@@ -24,6 +26,11 @@ type decoder struct {
 	parsedJob
 	picker  *stream.Picker
 	records *plan.Chain
+	// fields is those of the records, and of the joins whose other input they are too.
+	fields   []string
+	ownSides []*sides.Decoder
+	// storing is that of the read stage, where the decoder is in one.
+	storing *storing
 	// now is the clock of the future guard, and watermark the job's. See begin.
 	now, watermark int64
 
@@ -48,18 +55,22 @@ type decoder struct {
 	own, met []int64
 	shards   []int32
 
+	event                   stored.Event
 	values, scratch, object []byte
 }
 
-func newDecoder(job Job) (d *decoder, err error) {
-	d = &decoder{out: make(outbox, job.Shards), scrubber: newScrubber(job), watermark: eventtime.EndOfTime}
+func newDecoder(job Job, storing *storing) (d *decoder, err error) {
+	d = &decoder{out: make(outbox, job.Shards), storing: storing, scrubber: newScrubber(job), watermark: eventtime.EndOfTime}
 	if d.parsedJob, err = job.parse(); err != nil {
 		return nil, err
 	}
-	if d.records, err = plan.NewChain(context.Background(), record.Spec{Reading: job.Settings.Reading}); err != nil {
+	if d.records, err = plan.NewChain(context.Background(), d.spec()); err != nil {
 		return nil, err
 	}
-	d.picker, d.fold.Set = stream.NewPicker(d.records.Fields), d.Set
+	if d.ownSides, d.fields, err = job.Others(d.compiled).OwnDecoders(d.records.Fields); err != nil {
+		return nil, err
+	}
+	d.picker, d.fold.Set = stream.NewPicker(d.fields), d.Set
 	if d.combines() {
 		d.combiner, d.arena = &core.Combiner[*aggregate.Accumulator]{Fold: &d.fold}, d.Set.NewArena()
 		d.combiner.Reset(d.rules, d.arena)
@@ -71,7 +82,7 @@ func newDecoder(job Job) (d *decoder, err error) {
 // to see its id or its time.
 func (job parsedJob) combines() bool {
 	settled := job.host().Ordered() && job.compiled.FixedWindows() && !job.compiled.Grouped()
-	return settled && !job.deduplicates() && !job.compiled.Fills()
+	return settled && !job.deduplicates() && !job.compiled.Fills() && job.projectsAtOnce()
 }
 
 // begin starts a batch of the job. Its watermark during that is at most the one given, which may be eventtime.EndOfTime.
@@ -92,6 +103,9 @@ func (d *decoder) add(b *stream.Batch) {
 	}
 	d.stamp(b)
 	d.skipOthers(b)
+	if d.compiled.Stores() {
+		d.takeStored(b, picked)
+	}
 	if d.combiner != nil {
 		d.combine()
 	}
@@ -104,7 +118,16 @@ func (d *decoder) add(b *stream.Batch) {
 // dropForgotten leaves an event of a forgotten key among those that move the watermark, as it did before it was forgotten.
 func (d *decoder) dropForgotten() {
 	events := &d.records.Events
-	events.Rows = slices.DeleteFunc(events.Rows, func(row int32) bool { return d.scrubber.Key(events.Keys.Of(row)) })
+	events.Rows = slices.DeleteFunc(events.Rows, func(row int32) bool {
+		if d.scrubber.stored == nil {
+			return d.scrubber.Key(events.Keys.Of(row))
+		}
+		d.event.SetEvent(d.records.Projection, row, wire.Hash{})
+		return d.scrubber.Key(events.Keys.Of(row)) || d.scrubber.stored.Event(&d.event.Entry)
+	})
+	if d.compiled.Stores() { // Its values are made later.
+		return
+	}
 	d.blanked.Reset(d.records.Batch.Rows)
 	for _, row := range events.Rows {
 		d.values = d.records.AppendValues(d.values[:0], row)
@@ -126,6 +149,9 @@ func (d *decoder) stamp(b *stream.Batch) {
 		}
 		t := events.Time[row]
 		d.own[row], d.met[row] = own, max(own, d.watermark)
+		if t == eventtime.NoTime {
+			continue
+		}
 		if b.Ordered && t-latest > d.longestJump && latest != eventtime.BeginningOfTime {
 			d.noteJump(b, row)
 		}
@@ -133,6 +159,9 @@ func (d *decoder) stamp(b *stream.Batch) {
 			t = eventtime.Reach(t, events.Arrival[row])
 		}
 		b.Count(row, t)
+	}
+	if d.compiled.Amends() { // A version that doesn't count needs no time.
+		d.records.Moving = slices.DeleteFunc(d.records.Moving, func(row int32) bool { return events.Time[row] == eventtime.NoTime })
 	}
 	if d.rules.Fill > 0 {
 		for _, row := range d.records.Moving {
@@ -207,17 +236,21 @@ func (d *decoder) sendEvent(b *stream.Batch, row int32) {
 		Time: events.Time[row], Arrival: d.records.Arrival(row), ID: d.records.ID(row), Key: events.Keys.Of(row), Values: d.values,
 		Ordered: b.Ordered, Watermark: d.own[row], Sequence: d.sequence + int64(row) + 1,
 	}
-	if timely := b.Ordered && !d.compiled.Grouped() && e.Time >= d.met[row]; timely {
-		d.send(kindEvent, &e)
+	d.completeLate(b, row, &e)
+	d.send(kindEvent, &e)
+}
+
+// completeLate gives an event that may be late, or may come again, all that its message has.
+func (d *decoder) completeLate(b *stream.Batch, row int32, e *event) {
+	if timely := b.Ordered && !d.compiled.Grouped() && !d.compiled.Amends() && e.Time >= d.met[row]; timely {
 		return
 	}
 	m := b.Message(row)
 	if !b.Ordered {
 		e.Arrival = m.Arrival
 	}
-	d.keepRecord(m, row, &e)
+	d.keepRecord(m, row, e)
 	e.Message = hashOfDelivery(m)
-	d.send(kindEvent, &e)
 }
 
 // hashOfDelivery gives zero for a message that comes only once.
@@ -285,6 +318,10 @@ func (d *decoder) finish() (report, error) {
 	for to := 0; to < len(d.out) && d.greatest.Known; to++ {
 		d.out.add(to, kindGreatest, binary.AppendVarint(nil, d.greatest.Millis))
 	}
+	for _, side := range d.ownSides {
+		d.report.Store.Add(side.Finish())
+	}
+	d.report.Store.CountMatches(d.records.Projection)
 	r := d.report
 	r.Greatest, r.Notes.Presence, d.greatest = d.greatest, d.presence.finish(d.records.Projection), settings.Instant{}
 	if d.sequence > 0 {
@@ -313,11 +350,6 @@ func (d *decoder) noteJump(b *stream.Batch, row int32) {
 	origin, _ := m.Origin()
 	d.longestJump = to - b.Latest
 	d.report.Notes.Jump, d.report.Notes.JumpAhead = &folder.Jump{Millis: d.longestJump, To: settings.At(to), Source: origin}, ahead
-}
-
-// oneLine gives a valid payload without its line ends, which JSON has only between its tokens.
-func oneLine(payload []byte) []byte {
-	return bytes.ReplaceAll(bytes.ReplaceAll(stream.Object(payload), []byte("\n"), nil), []byte("\r"), nil)
 }
 
 // withAttributes adds a member to the last line of late/ or rejected/ in lines.

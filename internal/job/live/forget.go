@@ -2,23 +2,35 @@ package live
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 
 	"github.com/tidemark-stream/tidemark/internal/output/erase"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	"github.com/tidemark-stream/tidemark/internal/stream/journal"
+	"github.com/tidemark-stream/tidemark/internal/stream/stored"
 )
 
 // A scrubber keeps forgotten values out of items. It is for one goroutine.
-type scrubber struct{ *erase.Lines }
+type scrubber struct {
+	*erase.Lines
+	// stored is nil unless the job stores its events.
+	stored *erase.Stored
+}
 
 // newScrubber gives nil if nothing is forgotten.
 func newScrubber(job Job) *scrubber {
 	if len(job.Forgotten) == 0 {
 		return nil
 	}
-	return &scrubber{erase.NewLines(&folder.Summary{Kind: folder.KindLive, Settings: job.Settings, Forgotten: job.Forgotten})}
+	summary := &folder.Summary{Kind: folder.KindLive, Settings: job.Settings, Forgotten: job.Forgotten}
+	s := &scrubber{Lines: erase.NewLines(summary)}
+	if compiled, _ := plan.Of(job.Settings); compiled.Stores() { // Whatever runs the job reports a fault.
+		s.stored = erase.NewStored(summary)
+	}
+	return s
 }
 
 // holds reports whether a message that is being rejected holds a forgotten value. The scrubber may be nil.
@@ -48,6 +60,10 @@ func (s *scrubber) block(block []byte) (_ []byte, changed int64, err error) {
 		switch kind {
 		case kindEvent, kindCombined, kindRejected, kindUnchecked:
 			scrubbed, err = s.event(kind, body)
+		case kindStored:
+			scrubbed, err = s.storedEvent(body)
+		case kindRecord:
+			scrubbed, err = s.record(body)
 		case kindReport:
 			scrubbed, err = s.report(body)
 		}
@@ -88,6 +104,30 @@ func (s *scrubber) event(kind kind, body []byte) ([]byte, error) {
 	return body, err
 }
 
+// storedEvent gives nil for one that must go. All joins release an event in the same batch, so none is stored with a match.
+func (s *scrubber) storedEvent(body []byte) ([]byte, error) {
+	var entry stored.Event
+	e, err := readEvent(body)
+	if err = cmp.Or(err, stored.ReadEvent(e.Values, &entry)); err != nil || s.stored.Event(&entry.Entry) || len(e.Key) > 0 && s.Key(e.Key) {
+		return nil, err
+	}
+	if s.blank(&e) {
+		return e.append(nil), nil
+	}
+	return body, nil
+}
+
+func (s *scrubber) record(body []byte) ([]byte, error) {
+	r, err := stored.ReadRecord(body)
+	if err != nil {
+		return nil, err
+	}
+	if keep, _ := s.stored.Row(r.Join, &r.Row); !keep {
+		return nil, nil
+	}
+	return r.Append(nil), nil
+}
+
 func (s *scrubber) report(body []byte) ([]byte, error) {
 	r, err := reports().Decode(body)
 	if err != nil {
@@ -101,7 +141,7 @@ func (s *scrubber) report(body []byte) ([]byte, error) {
 			kept.Data, kept.Records = append(kept.Data, line...), kept.Records+1
 		}
 	}
-	if noted := s.notes(&r.Notes); !noted && kept.Records == r.Piles[fileRejected].Records {
+	if noted, ofJoins := s.notes(&r.Notes), r.Store.Erase(s.stored); !noted && !ofJoins && kept.Records == r.Piles[fileRejected].Records {
 		return body, nil
 	}
 	r.Piles[fileRejected] = kept
@@ -128,7 +168,11 @@ func ForgetNotes(summary *folder.Summary) error {
 	if err != nil {
 		return err
 	}
-	(&scrubber{erase.NewLines(summary)}).notes(&progress.Notes)
+	s := newScrubber(jobOf("", summary, progress))
+	s.notes(&progress.Notes)
+	if progress.Store != nil {
+		s.stored.Notes(summary, progress.Store.Sides)
+	}
 	return progress.StoreIn(summary)
 }
 
@@ -141,14 +185,19 @@ func ForgetJournal(ctx context.Context, run folder.Run, summary *folder.Summary,
 	}
 	job := jobOf(run.Dir, summary, progress)
 	s, snapshots := newScrubber(job), map[string]journal.Edit{}
-	for stage, d := range definitions {
-		if d.erase != nil {
-			snapshots[string(stage)] = func(snapshot []byte) ([]byte, int64, error) {
-				return d.erase(program{Job: job, Stage: stage, Receivers: 1}, s, snapshot)
-			}
+	parsed, err := job.parse()
+	if err != nil {
+		return err
+	}
+	for _, p := range parsed.programs() {
+		if erase := p.Stage.definition().erase; erase != nil {
+			snapshots[string(p.Stage)] = func(snapshot []byte) ([]byte, int64, error) { return erase(p, s, snapshot) }
 		}
 	}
 	changed, err := job.journal().Rewrite(ctx, progress.Checkpoint, s.block, snapshots)
 	erased.Stored += changed
-	return err
+	if err != nil || progress.Store == nil {
+		return err
+	}
+	return erase.Tables(ctx, run, summary, erased)
 }

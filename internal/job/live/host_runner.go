@@ -131,7 +131,7 @@ type decodeFn struct {
 }
 
 func (f *decodeFn) Setup() (err error) {
-	f.decoder, err = newDecoder(f.Job)
+	f.decoder, err = newDecoder(f.Job, nil)
 	return cause.Mark(err)
 }
 
@@ -177,7 +177,7 @@ func (d *decoder) emit(at beam.EventTime, offsets []readOffset, emit unbounded.E
 type logProgram struct{ Job Job }
 
 func (p logProgram) Start() (stream.Log, stream.Options, stream.LogHandler, error) {
-	d, err := newDecoder(p.Job)
+	d, err := newDecoder(p.Job, nil)
 	if err != nil {
 		return nil, stream.Options{}, nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/stream/stored"
 )
 
 // redeliveryHorizon is the longest that a message id is remembered. Pub/Sub waits at most ten minutes for an
@@ -27,12 +28,26 @@ type idMachine struct {
 	*core.IDs
 	// messages finds redeliveries, which unlike duplicates aren't counted as read.
 	messages *core.IDs
+	// versions takes the place of IDs in a job that has them.
+	versions *stored.Versions
 	// held is the number of ids that was last reported.
 	held int64
 }
 
 func newIDMachine(s *machineBase) *idMachine {
-	return &idMachine{machineBase: s, IDs: core.NewEventIDs(s.rules), messages: core.NewIDs(s.messageHorizon())}
+	m := &idMachine{machineBase: s, IDs: core.NewEventIDs(s.rules), messages: core.NewIDs(s.messageHorizon())}
+	if s.compiled.Amends() {
+		m.versions = stored.NewVersions(s.storing.Shard)
+	}
+	return m
+}
+
+// state is what it knows of ids.
+func (m *idMachine) state() core.State {
+	if m.versions != nil {
+		return m.versions
+	}
+	return m.IDs
 }
 
 func (m *idMachine) Apply(step core.Step, emit core.Emit) error {
@@ -40,6 +55,10 @@ func (m *idMachine) Apply(step core.Step, emit core.Emit) error {
 	err := core.RunStep(m, marks, func() error { return m.read(step, marks.Frontier) })
 	m.messages.Forget(marks.Frontier)
 	held := int64(m.Len() + m.messages.Len())
+	if m.versions != nil {
+		m.versions.Forget(marks)
+		held += int64(m.versions.Len())
+	}
 	if held != m.held && m.host().Ordered() { // Elsewhere each report would cost a commit.
 		m.held, m.report.Gauges = held, map[gaugeID]gauge{m.id: {Due: eventtime.EndOfTime, FirstStart: eventtime.EndOfTime, IDs: held}}
 	}
@@ -53,6 +72,9 @@ func (m *idMachine) read(step core.Step, frontier int64) error {
 	m.out.reserve(len(step.Block) * 5 / 4 / len(m.out))
 	redelivers := m.host().redelivers()
 	err := m.each(step, func(kind kind, body []byte) error {
+		if kind == kindRecord {
+			return m.passRecord(body, frontier)
+		}
 		e, err := readEvent(body)
 		if err != nil {
 			return err
@@ -60,7 +82,9 @@ func (m *idMachine) read(step core.Step, frontier int64) error {
 		redelivered := redelivers && e.Message != (wire.Hash{}) && m.messages.Repeats(e.Message, max(e.Arrival, frontier))
 		switch {
 		case redelivered:
-		case kind == kindEvent:
+		case kind == kindStored && m.versions != nil:
+			return m.amend(&e, frontier)
+		case kind == kindEvent || kind == kindStored:
 			m.feed.add(kind, body, &e)
 		default:
 			m.report.skip(kind, &e)
@@ -80,6 +104,12 @@ func (m *idMachine) check(events *core.Events) error {
 	m.report.Tally.Add(folder.Tally{Read: duplicates, Duplicate: duplicates})
 	for _, row := range events.Rows {
 		item, kind := &m.feed.Payload[row], kindEvent
+		if item.kind == kindStored {
+			if err := m.store(item.body, events.Unchecked[row]); err != nil {
+				return err
+			}
+			continue
+		}
 		if events.Unchecked[row] {
 			kind = kindUnchecked
 		} else if events.ID[row] != (wire.Hash{}) {
@@ -93,7 +123,7 @@ func (m *idMachine) check(events *core.Events) error {
 func (m *idMachine) Due() int64 { return min(m.messages.Due(), m.IDs.Due()) }
 
 func (m *idMachine) Snapshot() []byte {
-	return wire.Encode([2][]byte{m.messages.Snapshot(), m.IDs.Snapshot()})
+	return wire.Encode([2][]byte{m.messages.Snapshot(), m.state().Snapshot()})
 }
 
 func (m *idMachine) Restore(snapshot []byte) error {
@@ -101,7 +131,7 @@ func (m *idMachine) Restore(snapshot []byte) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(m.messages.Restore(sets[0]), m.IDs.Restore(sets[1]))
+	return errors.Join(m.messages.Restore(sets[0]), m.state().Restore(sets[1]))
 }
 
 func (m *idMachine) moveTo(shards []*idMachine, c *conversion) {
@@ -111,6 +141,9 @@ func (m *idMachine) moveTo(shards []*idMachine, c *conversion) {
 	}
 	longer := max(0, m.rules.Corrections-c.from.rules.Corrections, m.rules.Horizon-c.from.rules.Horizon)
 	m.MoveTo(ids, func(id wire.Hash) []*core.IDs { return ids[shardOf(id, len(ids)):][:1] }, longer)
+	if m.versions != nil {
+		m.moveVersions(shards, longer)
+	}
 	m.messages.MoveTo(messages, func(wire.Hash) []*core.IDs {
 		if c.from.Shards == len(shards) {
 			return messages[m.id.Shard:][:1]

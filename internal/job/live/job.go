@@ -3,7 +3,8 @@
 // Messages are decoded into events, and pass through stages of shards. Each shard is a repeatable machine:
 //
 //	read     by partition, for a [stream.Log]: fetches and decodes a batch's ranges of offsets
-//	ids      by id: drops redeliveries, and counts duplicates, rejected and filtered messages
+//	ids      by id: drops redeliveries, chooses among versions, and counts duplicates, rejected and filtered messages
+//	join     by a join's key, for each join with a stream: holds events until their matches are known
 //	windows  by key, or by distinct value: judges events, and gives panes, late events and dead states
 //	merge    by key: adds up a window's shards, if it was spread by distinct value
 //	gather   one shard: joins the stages' reports, which are then committed to the folder
@@ -14,6 +15,7 @@ package live
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
@@ -25,6 +27,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 	"github.com/tidemark-stream/tidemark/internal/stream"
+	"github.com/tidemark-stream/tidemark/internal/stream/sides"
 )
 
 // A Job is what every worker needs to know.
@@ -50,6 +53,9 @@ type Job struct {
 	Replaces string `json:",omitempty"`
 	// Before is what earlier settings have settled. See [eventtime.Rules].
 	Before eventtime.Earlier `json:",omitzero"`
+	// Sides has the kind of each join's other input, and Replaced is as in a [sides.Job].
+	Sides    []folder.Side `json:",omitempty"`
+	Replaced string        `json:",omitempty"`
 	// Settles makes the job only go through its journal, and stop with a checkpoint.
 	Settles bool `json:",omitempty"`
 	// Retain is 0 to keep everything. Forgotten is as in the summary when the job starts.
@@ -89,6 +95,13 @@ func (j Job) parse() (job parsedJob, err error) {
 // deduplicates reports whether the job has an ids stage. A log delivers nothing twice.
 func (job parsedJob) deduplicates() bool { return job.log == nil || job.Settings.ID != "" }
 
+// Others gives what the other inputs of its joins need to know of the job.
+func (j Job) Others(compiled *plan.Plan) sides.Job {
+	return sides.Job{
+		Run: j.Run, Plan: compiled, Inputs: j.Inputs, Sides: j.Sides, Options: j.Options, Early: j.Early > 0, Replaced: j.Replaced, Forgotten: j.Forgotten,
+	}
+}
+
 // windowShard gives the shard of the windows stage that an event belongs to.
 func (job *parsedJob) windowShard(key, values []byte) int {
 	if job.compiled.Grouped() {
@@ -107,13 +120,17 @@ func (j Job) Source() (stream.Source, error) {
 	if projection, err := record.NewProjection(record.Spec{Reading: j.Settings.Reading}); err == nil { // The settings' own check reports it.
 		j.Options.Wanted = projection.Wanted()
 	}
+	if stream.SchemeOf(j.Inputs[0]) != "kafka" && slices.ContainsFunc(j.Settings.Joins, settings.JoinsTopic) { // They are for that topic.
+		j.Options.SchemaRegistry, j.Options.SkipLost = "", false
+	}
 	return stream.DriverOf(j.Inputs[0]).Source(j.Inputs, j.Options)
 }
 
 // jobOf gives as much of the job that wrote a folder as the folder tells.
 func jobOf(dir string, summary *folder.Summary, progress folder.Progress) Job {
 	return Job{
-		Run: folder.Run{Dir: dir}, Inputs: summary.Inputs, Settings: summary.Settings, Forgotten: summary.Forgotten,
+		Sides: cmp.Or(progress.Store, new(folder.Store)).Sides,
+		Run:   folder.Run{Dir: dir}, Inputs: summary.Inputs, Settings: summary.Settings, Forgotten: summary.Forgotten,
 		Folder: progress.Folder, Shards: progress.Shards, Host: hostOf(progress), Horizon: time.Duration(progress.Horizon), Before: progress.Before,
 		Options: stream.Options{KafkaConfig: progress.KafkaConfig, IdleAfter: time.Duration(progress.IdleAfter)},
 	}

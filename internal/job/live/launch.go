@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 )
@@ -58,7 +59,7 @@ func (j *Job) Adopt(ctx context.Context, overwrite, update bool) (Adoption, erro
 
 // resume leaves the job as it is if it fails.
 func (j *Job) resume(summary *folder.Summary, progress folder.Progress, update bool) (Adoption, error) {
-	next, changes, err := j.Settings.Continue(summary.Settings)
+	next, changes, err := plan.Continue(j.Settings, summary.Settings)
 	horizon, shards := cmp.Or(time.Duration(progress.Horizon), j.Horizon), cmp.Or(j.Shards, progress.Shards)
 	changes = slices.Concat(changes, settings.Retuned("horizon", settings.Duration(horizon), settings.Duration(j.Horizon)), settings.Retuned("shards", progress.Shards, shards))
 	stored, _ := jobOf(j.Run.Dir, summary, progress).parse() // Nothing that is asked of it needs a source.
@@ -75,6 +76,8 @@ func (j *Job) resume(summary *folder.Summary, progress folder.Progress, update b
 		err = settings.MeaningError{Dir: j.Run.Dir, Cause: err, Remedy: "name another --out and backfill it"}
 	case stored.Host != j.Host:
 		err = fmt.Errorf("the open windows of %s can't move to or from Dataflow; name another --out", j.Run.Dir)
+	case !slices.EqualFunc(stored.Sides, j.Sides, func(a, b folder.Side) bool { return a.Kind == b.Kind }):
+		err = fmt.Errorf("a join of %s would be read in another way than before, as a table or as a stream, as when --follow is added; name another --out and backfill it", j.Run.Dir)
 	case refusal != nil:
 		err = refusal
 	case stored.compiled.Grouped() && (next.Corrections > summary.Settings.Corrections || stored.compiled.Sessions() && j.Horizon > horizon):
@@ -85,7 +88,7 @@ func (j *Job) resume(summary *folder.Summary, progress folder.Progress, update b
 	if err != nil {
 		return Adoption{}, err
 	}
-	j.Folder, j.Before = progress.Folder, progress.Before
+	j.Folder, j.Before, j.Sides = progress.Folder, progress.Before, stored.Sides
 	j.Run.Follow(summary)
 	earlier := *j
 	earlier.Settings, earlier.Horizon, earlier.Shards = summary.Settings, horizon, progress.Shards
@@ -94,6 +97,19 @@ func (j *Job) resume(summary *folder.Summary, progress folder.Progress, update b
 	}
 	j.Settings, j.Shards = next, shards
 	return Adoption{&earlier, changes}, nil
+}
+
+// CheckOthers fails if some join can't work. It writes nothing in the folder.
+func (j Job) CheckOthers(ctx context.Context) error {
+	compiled, err := plan.Of(j.Settings)
+	if err != nil {
+		return err
+	}
+	var stored []folder.Side
+	if progress, err := loadProgress(ctx, j.Run.Dir); err == nil && progress.Folder == j.Folder && progress.Store != nil {
+		stored = progress.Store.Sides
+	}
+	return settings.Usage(j.Others(compiled).Check(ctx, stored))
 }
 
 // Prepare makes sure that the job can start, and commits the first summary of a new output. An earlier output stays

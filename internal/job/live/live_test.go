@@ -142,7 +142,7 @@ func newChain(job Job) (c chain) {
 
 func (c chain) step(t *testing.T, watermark int64, messages ...pubsub.Message) report {
 	t.Helper()
-	d := must(newDecoder(c.programs[0].Job))
+	d := must(newDecoder(c.programs[0].Job, nil))
 	pubsub.Deliver("s", messages, d.add)
 	blocks := d.out
 	for i, machines := range c.machines {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 )
 
@@ -48,9 +49,13 @@ func (j Job) update(ctx context.Context, edit func(*folder.Summary, *folder.Prog
 }
 
 func (j Job) firstSummary() *folder.Summary {
+	var store *folder.Store
+	if compiled, _ := plan.Of(j.Settings); compiled.Stores() { // The job has been compiled.
+		store = &folder.Store{Sides: j.Sides}
+	}
 	live, _ := json.Marshal(folder.Progress{
 		Version: folder.ProgressVersion, Folder: j.Folder, Journaled: j.Host == Journal, Shards: j.Shards, Topics: j.Topics,
-		Backlog: -1, Horizon: settings.Duration(j.Horizon),
+		Backlog: -1, Horizon: settings.Duration(j.Horizon), Store: store,
 	})
 	return &folder.Summary{
 		Kind: folder.KindLive, Inputs: j.Inputs, Settings: j.Settings, Verdicts: new(folder.Verdicts), Forgotten: j.Forgotten, Live: live,

@@ -50,6 +50,11 @@ func (m *readMachine) Apply(step core.Step, emit core.Emit) error {
 			return err
 		}
 		m.decoder.begin(order.Now, step.Watermark)
+		if m.storing != nil {
+			if err := m.decoder.beginStored(m.ctx); err != nil {
+				return err
+			}
+		}
 		m.reserve(order.Ranges)
 		for _, r := range order.Ranges {
 			if err := m.read(r); err != nil {
@@ -83,11 +88,11 @@ func (m *readMachine) reserve(ranges []stream.Range) {
 }
 
 func (m *readMachine) connect(own stream.Partition) (err error) {
-	if m.decoder, err = newDecoder(m.Job); err != nil {
+	if m.decoder, err = newDecoder(m.Job, m.storing); err != nil {
 		return err
 	}
 	m.decoder.out = m.out
-	m.client, err = stream.ConnectShared(m.ctx, m.log, m.Options.Shared, m.decoder.records.Fields)
+	m.client, err = stream.ConnectShared(m.ctx, m.log, m.Options.Shared, m.decoder.fields)
 	if err != nil || m.Options.SkipLost {
 		return err
 	}

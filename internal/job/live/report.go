@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 	"github.com/tidemark-stream/tidemark/internal/stream"
+	"github.com/tidemark-stream/tidemark/internal/stream/sides"
 )
 
 // A fileKind is what a file of the job holds.
@@ -66,6 +67,8 @@ type report struct {
 	Piles [fileKinds]buffer // The buffers, under the name that running jobs have stored them by.
 	// IDs holds stored ids. Gob fixes the length of Piles.
 	IDs buffer
+	// Store is of a job that stores its events.
+	Store sides.Report
 	// Gauges holds the latest of each shard that has windows.
 	Gauges map[gaugeID]gauge
 	// Condition and Backlog are the source's, in the one report that it gives for each batch.
@@ -91,7 +94,7 @@ type readOffset struct {
 
 func (r *report) isEmpty() bool {
 	hasRecords := r.IDs.Records > 0 || slices.ContainsFunc(r.Piles[:], func(p buffer) bool { return p.Records > 0 })
-	return r.Tally.Read == 0 && !hasRecords && r.Files == nil && r.Gauges == nil && r.Offsets == nil && r.Times == nil
+	return r.Tally.Read == 0 && !hasRecords && r.Files == nil && r.Gauges == nil && r.Offsets == nil && r.Times == nil && r.Store.IsEmpty()
 }
 
 func later(a, b settings.Instant) settings.Instant {
@@ -131,6 +134,8 @@ type gauge struct {
 	Accumulators, Keys, IDs int64
 	// LeastWatermark is that of the groups that have windows alive, in a grouped job.
 	LeastWatermark int64
+	// Holding is of a join.
+	Holding sides.Holding
 }
 
 func (r *report) addPane(encoder *folder.Encoder, key []byte, pane folder.Pane) {
@@ -171,6 +176,7 @@ func (r *report) add(other report) {
 		r.Piles[i].add(p)
 	}
 	r.IDs.add(other.IDs)
+	r.Store.Add(other.Store)
 	for id, g := range other.Gauges {
 		if r.Gauges == nil {
 			r.Gauges = map[gaugeID]gauge{}
@@ -180,7 +186,12 @@ func (r *report) add(other report) {
 }
 
 // flush turns the buffers of at least a given size into files.
-func (r *report) flush(ctx context.Context, run folder.Run, least int) error {
+func (r *report) flush(ctx context.Context, job *parsedJob, least int) error {
+	run := job.Run
+	stored, err := r.Store.Pending.Flush(ctx, run, job.compiled, least)
+	if r.Files = append(r.Files, stored...); err != nil {
+		return err
+	}
 	for i, p := range r.Piles {
 		if p.Records == 0 || len(p.Data) < least {
 			continue

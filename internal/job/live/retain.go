@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/storage"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/output/recompute"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 )
 
@@ -44,6 +45,9 @@ func (c *committer) retain(ctx context.Context, summary *folder.Summary) (*folde
 	}
 	defer release()
 	e := expiry{keys: c.Settings.Keys, was: was, before: before, newest: newest}
+	if e.dropped, e.written, err = recompute.Expire(ctx, c.Run, summary, before); err != nil {
+		return nil, err
+	}
 	for _, file := range summary.Files {
 		if err := e.take(ctx, c.Run, file); err != nil {
 			return nil, err
@@ -87,7 +91,7 @@ type expiry struct {
 
 func (e *expiry) take(ctx context.Context, run folder.Run, file folder.File) error {
 	if !folder.HoldsExpired(file, e.before) {
-		if !file.In(folder.Results) && !file.Unpublished && file.To.Known && file.To.Millis <= e.before.Millis {
+		if !file.In(folder.Results) && !file.IsSegment() && !file.Unpublished && file.To.Known && file.To.Millis <= e.before.Millis {
 			e.dropped = append(e.dropped, file)
 		}
 		return nil

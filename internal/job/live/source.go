@@ -10,10 +10,13 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/outage"
 	"github.com/tidemark-stream/tidemark/internal/beamx/unbounded"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/output/recompute"
+	"github.com/tidemark-stream/tidemark/internal/output/store"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	"github.com/tidemark-stream/tidemark/internal/stream/journal"
 	"github.com/tidemark-stream/tidemark/internal/stream/publish"
+	"github.com/tidemark-stream/tidemark/internal/stream/sides"
 )
 
 const (
@@ -28,6 +31,8 @@ type reader struct {
 	batching
 	writer journal.Writer
 	source stream.Reader
+	// others is nil unless the job stores its events.
+	others *sides.Reader
 	unlock func()
 
 	// progress is as it was last read, at polledAt.
@@ -35,6 +40,9 @@ type reader struct {
 	polledAt time.Time
 	stopping bool
 	aliveAt  time.Time
+	// owesPanes says that a replay had left stale windows to the job, at lookedAt.
+	owesPanes bool
+	lookedAt  time.Time
 }
 
 func (p journalProgram) Open(ctx context.Context, _ bool) (_ unbounded.Reader, err error) {
@@ -43,23 +51,21 @@ func (p journalProgram) Open(ctx context.Context, _ bool) (_ unbounded.Reader, e
 	if p.Job.stopped(ctx) {
 		return nil, io.EOF
 	}
-	if r.decoder, err = newDecoder(p.Job); err != nil {
+	if r.decoder, err = newDecoder(p.Job, nil); err != nil {
 		return nil, err
 	}
 	r.parsedJob = r.decoder.parsedJob
 	if r.unlock, err = p.Job.lockJournal(ctx, lockTimeout); err != nil {
 		return nil, err
 	}
-	var position []byte
+	var last journal.Batch
 	source, _ := r.Source() // newDecoder has checked it.
 	err = r.replaceEarlier(ctx, source)
 	if err == nil {
-		position, err = r.recover(ctx)
+		last, err = r.recover(ctx)
 	}
-	if r.Settles {
-		r.source = closedSource{position: position}
-	} else if err == nil {
-		r.source, err = stream.OpenShared(ctx, source, r.Options.Shared, r.decoder.records.Fields, position)
+	if err == nil {
+		err = r.open(ctx, source, last)
 	}
 	if err != nil {
 		r.fail(ctx, r.writer.Epoch.Number, err)
@@ -72,8 +78,28 @@ func (p journalProgram) Open(ctx context.Context, _ bool) (_ unbounded.Reader, e
 	return r, nil
 }
 
+// open goes on reading after the journal's last batch.
+func (r *reader) open(ctx context.Context, source stream.Source, last journal.Batch) (err error) {
+	if r.compiled.Stores() {
+		if r.others, err = sides.NewReader(r.Others(r.compiled), last.Others); err != nil {
+			return err
+		}
+	}
+	if r.Settles {
+		r.source = closedSource{position: last.Position}
+		return nil
+	}
+	if r.source, err = stream.OpenShared(ctx, source, r.Options.Shared, r.decoder.fields, last.Position); err != nil || r.others == nil {
+		return err
+	}
+	if err = r.others.Start(ctx); err != nil {
+		r.source.Close()
+	}
+	return err
+}
+
 // recover starts an epoch, after which nothing of an earlier one can be committed, and finds the journal's end.
-func (r *reader) recover(ctx context.Context) (position []byte, _ error) {
+func (r *reader) recover(ctx context.Context) (last journal.Batch, _ error) {
 	summary, err := r.update(ctx, func(summary *folder.Summary, progress *folder.Progress) error {
 		progress.Horizon = settings.Duration(r.Horizon)
 		if r.compiled.Grouped() {
@@ -85,23 +111,23 @@ func (r *reader) recover(ctx context.Context) (position []byte, _ error) {
 		return nil
 	})
 	if err != nil {
-		return nil, err
+		return last, err
 	}
 	r.writer = r.journal().NewWriter(journal.Epoch{Number: r.progress.Epoch, Checkpoint: r.progress.Checkpoint, Committed: r.progress.Batch})
 	r.earlyAt = time.Now().Add(r.Early)
-	if position, err = r.writer.Recover(ctx); err != nil {
-		return nil, err
+	if last, err = r.writer.Recover(ctx); err != nil {
+		return last, err
 	}
 	if err := r.showAgain(ctx, summary, r.progress.Unprinted); err != nil {
-		return nil, err
+		return last, err
 	}
 	if r.progress.Ended { // No commit is to come, which would publish what the last one hasn't.
 		r.writer.SkipRepeats()
 		if err := publish.Pending(ctx, r.Run, summary); err != nil {
-			return nil, err
+			return last, err
 		}
 	}
-	return position, errors.Join(r.removeOtherJournals(ctx), r.Run.Sweep(ctx, summary))
+	return last, errors.Join(r.removeOtherJournals(ctx), r.Run.Sweep(ctx, summary))
 }
 
 // Poll gives the time of day as the watermark. The shards go by the batches' own, so the runner's need only keep moving.
@@ -157,14 +183,35 @@ func (r *reader) refresh(ctx context.Context) (err error) {
 			r.progress, err = loadProgress(ctx, r.Run.Dir)
 		}
 	}
+	if err == nil && r.others != nil && time.Since(r.lookedAt) >= longestPoll {
+		err = r.lookAtStore(ctx)
+	}
 	if err != nil {
 		return err
 	}
 	return r.writer.Trim(ctx, r.progress.Checkpoint)
 }
 
+// lookAtStore reads the summary, which replays and retention change too.
+func (r *reader) lookAtStore(ctx context.Context) error {
+	summary, err := folder.Load(ctx, r.Run.Dir)
+	if err != nil {
+		return err
+	}
+	progress, err := folder.ProgressOf(summary)
+	if err != nil || progress.Folder != r.Folder { // The next commit tells of that.
+		return err
+	}
+	alive := recompute.Alive{Grid: store.Grid{Plan: r.compiled}, Early: r.Early}
+	r.lookedAt, r.owesPanes = time.Now(), alive.Owes(progress) && progress.Batch == r.writer.Last.Number
+	return r.others.Committed(ctx, progress.Checkpoint, alive.KeptFrom(summary.ExpiredBefore, progress))
+}
+
 // Close leaves what isn't in the journal to be delivered again.
 func (r *reader) Close() {
+	if r.others != nil {
+		r.others.Close()
+	}
 	r.source.Close()
 	r.unlock()
 }

@@ -1,11 +1,16 @@
 package live
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/stream"
 	"github.com/tidemark-stream/tidemark/internal/stream/journal"
 )
 
@@ -15,8 +20,10 @@ func init() { coders.Register(program{}) }
 type stage string
 
 const (
-	stageRead    stage = "Read"
-	stageIDs     stage = "IDs"
+	stageRead stage = "Read"
+	stageIDs  stage = "IDs"
+	// stageJoin is followed by the place of its join.
+	stageJoin    stage = "Join"
 	stageWindows stage = "Windows"
 	stageMerge   stage = "Merge"
 	stageGather  stage = "Gather"
@@ -67,9 +74,23 @@ func define[M movable[M]](newMachine func(*machineBase) M, erase func(M, *scrubb
 var definitions = map[stage]definition{
 	stageRead:    define(newReadMachine, nil),
 	stageIDs:     define(newIDMachine, nil),
+	stageJoin:    define(newJoinMachine, (*joinMachine).erase),
 	stageWindows: define(newWindowMachine, (*windowMachine).erase),
 	stageMerge:   define(newMergeMachine, (*mergeMachine).erase),
 	stageGather:  define(newGatherMachine, nil),
+}
+
+func (s stage) definition() definition {
+	return definitions[stage(strings.TrimRight(string(s), "0123456789"))]
+}
+
+// join gives the place of a stage's join, or -1.
+func (s stage) join() (number int, isJoin bool) {
+	digits, isJoin := strings.CutPrefix(string(s), string(stageJoin))
+	if number, err := strconv.Atoi(digits); err == nil {
+		return number, isJoin
+	}
+	return -1, false
 }
 
 // A program makes the machines of one stage.
@@ -84,6 +105,11 @@ func (job parsedJob) programs() (programs []program) {
 	stages := job.host().sourceStages(job)
 	if job.deduplicates() {
 		stages = append(stages, stageIDs)
+	}
+	for number, side := range job.Sides {
+		if side.Kind.IsStream() {
+			stages = append(stages, stage(fmt.Sprint(stageJoin, number)))
+		}
 	}
 	stages = append(stages, stageWindows)
 	if job.spreads {
@@ -103,12 +129,16 @@ func (p program) newMachine(n int) (machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return definitions[p.Stage].newMachine(base), nil
+	return p.Stage.definition().newMachine(base), nil
 }
 
 func (p program) newBase(n int) (*machineBase, error) {
 	job, err := p.Job.parse()
-	return &machineBase{parsedJob: job, id: gaugeID{p.Stage, n}, out: make(outbox, p.Receivers)}, err
+	s := &machineBase{parsedJob: job, id: gaugeID{p.Stage, n}, out: make(outbox, p.Receivers)}
+	if err == nil && job.compiled.Stores() {
+		s.storing, err = newStoring(s)
+	}
+	return s, err
 }
 
 // A machineBase is what the machines of all stages have in common.
@@ -118,6 +148,8 @@ type machineBase struct {
 	out      outbox
 	report   report
 	overflow overflow
+	// storing is nil unless the job stores its events, and the stage comes before their windows.
+	storing *storing
 	// feed is set while a step's events are read.
 	feed *eventFeed
 	// ctx is that of the step in hand, if the host has given one.
@@ -131,11 +163,19 @@ func (*machineBase) Release() {}
 // each calls take for the items of a step, but for those that are meant for a later stage, which go on.
 func (s *machineBase) each(step core.Step, take func(kind, []byte) error) error {
 	s.overflow.drops = step.Repeated
+	if s.storing != nil {
+		if err := s.storing.begin(step); err != nil {
+			return err
+		}
+	}
 	return eachItem(step.Block, func(kind kind, body []byte) error {
-		if kind != kindReport && (kind != kindGreatest || s.id.Stage == stageWindows) {
+		switch {
+		case kind == kindMarks:
+		case kind == kindReport, kind == kindGreatest && s.id.Stage != stageWindows, kind == kindRecord && s.id.Stage == stageRead:
+			s.out.addAny(s.id.Shard, kind, body)
+		default:
 			return take(kind, body)
 		}
-		s.out.addAny(s.id.Shard, kind, body)
 		return nil
 	})
 }
@@ -145,7 +185,24 @@ func (s *machineBase) addPane(key []byte, pane folder.Pane) {
 	s.overflow.take(&s.report, s.Run)
 }
 
+// addLate takes what the event doesn't tell of its line. It waits if some window that it missed ends after deadBefore.
+func (s *machineBase) addLate(e *event, late folder.LateEvent, deadBefore int64) (err error) {
+	about, p := late.Missed[0].Hull(late.Missed[len(late.Missed)-1]), &s.report.Piles[fileLate]
+	if about.End > deadBefore {
+		p = &s.report.Piles[fileLateWaiting]
+	}
+	late.Source, err = e.origin()
+	late.Arrival, late.Key, late.ID, late.Object, late.Raw = e.Arrival, e.Key, e.ID, stream.OneLine(e.Raw), e.Raw
+	s.report.Notes.LatestBy = max(s.report.Notes.LatestBy, late.LateBy)
+	p.Data = withAttributes(s.AppendLate(p.Data, &late), e.Attributes)
+	p.added(1, about)
+	return err
+}
+
 func (s *machineBase) addState(key []byte, state folder.WindowState) {
+	if s.compiled.Stores() { // A replay goes by the stored events.
+		return
+	}
 	s.report.addState(s.Encoder, key, state)
 	s.overflow.take(&s.report, s.Run)
 }
@@ -153,11 +210,14 @@ func (s *machineBase) addState(key []byte, state folder.WindowState) {
 // finish sends what the step has given.
 func (s *machineBase) finish(step core.Step, emit core.Emit) error {
 	err := s.overflow.finish(&s.report)
+	if s.storing != nil {
+		err = cmp.Or(err, s.storing.finish())
+	}
 	if step.Repeated {
 		s.report = report{Gauges: s.report.Gauges}
 	}
 	if err == nil && !s.report.isEmpty() {
-		err = s.report.flush(context.Background(), s.Run, largeBuffer)
+		err = s.report.flush(context.Background(), &s.parsedJob, largeBuffer)
 		s.out.addAny(s.id.Shard, kindReport, reports().Encode(s.report))
 	}
 	s.report = report{}

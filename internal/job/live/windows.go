@@ -3,7 +3,6 @@ package live
 import (
 	"cmp"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
@@ -116,23 +115,10 @@ func (m *windowMachine) judged(row int32, verdict eventtime.Verdict) {
 		return
 	}
 	e, _ := readEvent(item.body) // It has been read once.
-	missed := m.Missed(e.Time, verdict)
-	about := eventtime.Window{Start: missed[0].Start, End: missed[len(missed)-1].End}
-	p := &m.report.Piles[fileLate]
-	if about.End > m.DeadBefore(e.Key) {
-		p = &m.report.Piles[fileLateWaiting]
-	}
-	source := folder.Source{MessageID: string(e.MessageID)}
-	if e.Ordered {
-		m.err = cmp.Or(m.err, json.Unmarshal(e.Source, &source))
-	}
-	m.report.Notes.LatestBy = max(m.report.Notes.LatestBy, verdict.LateBy)
 	late := folder.LateEvent{
-		Time: e.Time, Arrival: e.Arrival, Watermark: m.feed.Watermark[row], LateBy: verdict.LateBy, Key: e.Key, Values: e.Values,
-		ID: e.ID, Unchecked: item.kind == kindUnchecked, Missed: missed, Source: source, Object: oneLine(e.Raw), Raw: e.Raw,
+		Time: e.Time, Watermark: m.feed.Watermark[row], LateBy: verdict.LateBy, Values: e.Values, Unchecked: item.kind == kindUnchecked, Missed: m.Missed(e.Time, verdict),
 	}
-	p.Data = withAttributes(m.AppendLate(p.Data, &late), e.Attributes)
-	p.added(1, about)
+	m.err = cmp.Or(m.err, m.addLate(&e, late, m.DeadBefore(e.Key)))
 }
 
 func (m *windowMachine) Pane(key string, pane eventtime.Pane[*aggregate.Portable]) {

@@ -16,7 +16,7 @@ func (p *Plan) commit(ctx context.Context) (err error) {
 		return nil
 	}
 	began := p.Report.Summary
-	if len(p.Late)+len(p.Fills) == 0 && p.JoinsFrom == 0 { // An earlier replay may have died before it published.
+	if len(p.Late)+len(p.Fills) == 0 && p.JoinsFrom == 0 && (p.Stored == nil || p.Stored.IsEmpty()) { // An earlier replay may have died before it published.
 		return publish.Pending(ctx, p.Job.Run, began)
 	}
 	successors, err := p.successors(ctx)
@@ -41,8 +41,11 @@ func (p *Plan) commit(ctx context.Context) (err error) {
 			return nil, err
 		}
 		current.Files = append(current.Files, p.Files...)
-		current.Windows, current.Replayed = current.Windows+p.Report.Added, current.Replayed+p.Report.Events
+		current.Windows, current.Replayed = current.Windows+p.Report.Added, current.Replayed+p.ownEvents()
 		current.ReplayedDuplicate += p.Report.Duplicates
+		if p.Stored != nil {
+			return current, p.Stored.Record(current)
+		}
 		if current.Kind == folder.KindLive && p.Job.Compiled.Sessions() {
 			current.SessionsJoined = began.Generation
 		}
@@ -58,6 +61,17 @@ func (p *Plan) commit(ctx context.Context) (err error) {
 	return publish.Pending(ctx, p.Job.Run, p.Report.Summary)
 }
 
+// ownEvents leaves the records of joins out of the late events.
+func (p *Plan) ownEvents() int64 {
+	events := p.Report.Events
+	for _, file := range p.Late {
+		if file.Input != "" {
+			events -= file.Records
+		}
+	}
+	return events
+}
+
 // successors gives, by its path, what takes the place of each file that the replay has used up.
 func (p *Plan) successors(ctx context.Context) (_ map[string][]folder.File, err error) {
 	successors := map[string][]folder.File{}
@@ -68,6 +82,9 @@ func (p *Plan) successors(ctx context.Context) (_ map[string][]folder.File, err 
 	}
 	for _, file := range p.Fills {
 		successors[file.Path] = nil
+	}
+	for i := 0; p.Stored != nil && i < len(p.Stored.Changes); i++ {
+		successors[p.Stored.Changes[i].Path] = nil
 	}
 	if len(p.Fills) > 0 {
 		successors[p.Fills[0].Path], err = p.writeFillsLeft(ctx)

@@ -19,6 +19,7 @@ type healTask struct {
 type healResult struct {
 	Files []folder.File
 	reconcile.Outcome
+	Warnings []string
 }
 
 func (p *Plan) healTasks() (tasks []healTask) {
@@ -70,6 +71,9 @@ func (p *Plan) joinHealed(_ context.Context, results []healResult) error {
 		p.Files = append(p.Files, result.Files...)
 		p.Report.Added += result.Added
 		p.Report.Changes.Join(result.Changes)
+		if p.Report.Warnings == nil {
+			p.Report.Warnings = result.Warnings
+		}
 	}
 	p.Shuffled = nil
 	return nil

@@ -62,6 +62,9 @@ func (p *Plan) chooseLate(ctx context.Context, summary *folder.Summary) error {
 }
 
 func (p *Plan) lateGroups() [][]lateFile {
+	if p.Stored != nil {
+		return nil
+	}
 	files := slices.Clone(p.Late)
 	for i, copies := range spill.ByReceiver(len(files), p.Copies) {
 		files[i].Copies = copies

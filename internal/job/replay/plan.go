@@ -14,6 +14,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/batch/spill"
 	"github.com/tidemark-stream/tidemark/internal/batch/tasks"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/output/recompute"
 	"github.com/tidemark-stream/tidemark/internal/output/reconcile"
 	"github.com/tidemark-stream/tidemark/internal/plan"
 )
@@ -33,7 +34,9 @@ type Plan struct {
 	Copies    []spill.Segment
 	Shuffled  []spill.Segment
 	Files     []folder.File
-	Report    Report
+	// Stored is nil unless the folder stores its events. The windows are then computed again, and no state is read.
+	Stored *recompute.Replay
+	Report Report
 }
 
 // A Job is what every task needs to know.
@@ -76,6 +79,7 @@ var Program = tasks.Define("Replay",
 	tasks.Round("FindCopies", (*Plan).copyTasks, copyTask.run, (*Plan).joinCopies).If(mayHaveIDs),
 	tasks.Round("Read", (*Plan).readTasks, readTask.run, (*Plan).joinShuffled),
 	tasks.Round("Heal", (*Plan).healTasks, healTask.run, (*Plan).joinHealed),
+	tasks.Round("Recompute", (*Plan).recomputeTasks, recomputeTask.run, (*Plan).joinHealed),
 	tasks.Once("Commit", (*Plan).commit),
 )
 
@@ -94,6 +98,9 @@ func (p *Plan) begin(ctx context.Context) error {
 	p.Report.Summary = summary
 	if p.Job.Compiled, err = plan.Of(summary.Settings); err != nil {
 		return err
+	}
+	if summary.Kind == folder.KindLive && p.Job.Compiled.Stores() {
+		return p.planRecompute(ctx, summary)
 	}
 	if err := errors.Join(p.chooseLate(ctx, summary), p.planFills(summary)); err != nil {
 		return err

@@ -3,10 +3,12 @@ package compact
 
 import (
 	"context"
+	"path"
 	"slices"
 
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/results"
+	"github.com/tidemark-stream/tidemark/internal/output/store"
 )
 
 // fullFile bounds a joined file, since a replay takes a file whole.
@@ -17,7 +19,14 @@ func join(ctx context.Context, run folder.Run, summary *folder.Summary, shard in
 	if files[0].In(folder.Results) {
 		return results.Compact(ctx, run, summary, files)
 	}
-	return run.Join(ctx, shard, files)
+	if !files[0].IsSegment() {
+		return run.Join(ctx, shard, files)
+	}
+	entries, err := store.ReadAll(ctx, run, files, nil)
+	if err != nil {
+		return folder.File{}, err
+	}
+	return store.WriteInPlaceOf(run.CreateNamed(ctx, folder.State, shard, path.Ext(files[0].Path)), entries, files)
 }
 
 // replace lists a joined file where one of its parts was, and takes out all the parts. It reports whether all were listed.

@@ -75,7 +75,8 @@ func due(all []folder.File, retain time.Duration) []folder.File {
 			longest = g
 		}
 	}
-	halfFull := len(longest.files) > 1 && longest.bytes > fullFile/2
+	// A segment has to be made anew, and large ones are few enough as they are.
+	halfFull := len(longest.files) > 1 && longest.bytes > fullFile/2 && (!longest.files[0].IsSegment() || len(longest.files) >= JoinAt/2)
 	if len(longest.files) < JoinAt && !halfFull {
 		return nil
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/results"
+	"github.com/tidemark-stream/tidemark/internal/output/store"
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 )
@@ -77,6 +78,7 @@ func Files(ctx context.Context, run folder.Run, summary *folder.Summary) (erased
 	if err != nil {
 		return erased, err
 	}
+	var stale store.Pending
 	match, parser := NewLines(summary), reader.NewParser()
 	err = reader.Each(ctx, summary.FilesIn(folder.Results), func(pane *results.Pane) bool { return match.Key(pane.Key) }, func(h results.History) error {
 		if !h.Last().Retracted {
@@ -107,6 +109,8 @@ func Files(ctx context.Context, run folder.Run, summary *folder.Summary) (erased
 		case r.file.HoldsFills():
 			err = r.fills(ctx, &erased.Stored, summary.Settings, match.Key)
 		case summary.Kind == folder.KindIncremental && r.file.Input == "":
+		case r.file.Holds(folder.EventsExtension) || r.file.Holds(folder.RecordsExtension):
+			err = r.entries(ctx, &erased.Stored, NewStored(summary), &stale)
 		case r.file.In(folder.Late):
 			err = r.lines(ctx, folder.Late, dropping(&erased.Late, match.Late))
 		case r.file.In(folder.Rejected):
@@ -121,6 +125,7 @@ func Files(ctx context.Context, run folder.Run, summary *folder.Summary) (erased
 		}
 	}
 	summary.Files = slices.DeleteFunc(summary.Files, func(file folder.File) bool { return file.Path == "" })
+	err = cmp.Or(err, markStale(summary, stale.Stale))
 	summary.Warnings = slices.DeleteFunc(summary.Warnings, func(warning string) bool { return match.Text([]byte(warning)) })
 	if summary.Windows -= erased.Rows; summary.HasSessionIDs() {
 		summary.Sessions = summary.Windows

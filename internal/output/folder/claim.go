@@ -23,6 +23,10 @@ const (
 // Journal is where a live run keeps what it needs to resume. The summary doesn't list it.
 const Journal = "state/journal"
 
+// Tables is where a live run keeps the tables of its joins. The journal may need older ones than the summary names, so the
+// summary doesn't list them either.
+const Tables = "state/tables"
+
 // A Role is the part of a folder that a run writes. Only a live run and a replay may share one.
 type Role string
 
@@ -156,7 +160,7 @@ func (r Run) Sweep(ctx context.Context, summary *Summary) error {
 		if parts := strings.Split(name, "/"); parts[0] == workArea && len(parts) > 1 {
 			name = workArea + "/" + parts[1]
 		}
-		journaled := summary.Kind == KindLive && strings.HasPrefix(name, Journal+"/")
+		journaled := summary.Kind == KindLive && (strings.HasPrefix(name, Journal+"/") || strings.HasPrefix(name, Tables+"/"))
 		if isManaged(name) && r.Role.owns(name) && !kept[name] && !journaled {
 			if err := storage.RemoveAll(ctx, storage.Join(r.Dir, name)); err != nil {
 				return err

@@ -54,9 +54,12 @@ func (l Live) NoteOutage(ctx context.Context, cause error) {
 	})
 }
 
-// WithOwnName gives a live run's next file a name of its own, so that a step that is tried again changes none.
+// WithOwnName gives a run's next file a name of its own, so that a step that is tried again changes none.
 func (r Run) WithOwnName() Run {
-	r.ID = string(RoleLive) + "-" + strings.ToLower(rand.Text()[:12])
+	if r.Role == RoleLive {
+		r.ID = string(RoleLive)
+	}
+	r.ID += "-" + strings.ToLower(rand.Text()[:12])
 	return r
 }
 
@@ -83,8 +86,9 @@ func Replayable(summary *Summary, late []File) (ready []File, waiting int64, err
 	progress, err := ProgressOf(summary)
 	for _, file := range late {
 		// Without a journal, one shard's late event may be committed before another's state of that window.
-		dead := !file.Waits && progress.Journaled || progress.DeadBefore.Known && file.To.Millis <= progress.DeadBefore.Millis
-		if dead && !HoldsExpired(file, summary.ExpiredBefore) {
+		// A window that is computed again from stored events must be dead for every key.
+		dead := !file.Waits && progress.Journaled && progress.Store == nil || progress.DeadBefore.Known && file.To.Millis <= progress.DeadBefore.Millis
+		if file.Input != "" || dead && !HoldsExpired(file, summary.ExpiredBefore) { // A record of a join is in no window.
 			ready = append(ready, file)
 		} else {
 			waiting += file.Records
@@ -95,7 +99,7 @@ func Replayable(summary *Summary, late []File) (ready []File, waiting int64, err
 
 // HoldsExpired reports whether a file of late events has some that no replay may add, and that aren't marked so yet.
 func HoldsExpired(file File, before settings.Instant) bool {
-	return file.In(Late) && !file.Replayed && !file.Expired && before.Known && file.From.Millis < before.Millis
+	return file.In(Late) && file.Input == "" && !file.Replayed && !file.Expired && before.Known && file.From.Millis < before.Millis
 }
 
 // Fillable gives the windows of a live folder that are dead, and that retention hasn't let go. Once its input has ended,

@@ -51,6 +51,8 @@ type Progress struct {
 	// RecentTimes has those of the last events, by which retention goes. HeldSince is since when that has waited for a replay.
 	RecentTimes []byte           `json:"recent_times,omitempty"`
 	HeldSince   settings.Instant `json:"retention_held_since,omitzero"`
+	// Store is nil unless the job has a join or versions.
+	Store *Store `json:"store,omitempty"`
 	// Ended says that the source has ended and every window has closed, and Finished that a command has seen so.
 	Ended    bool `json:"ended,omitempty"`
 	Finished bool `json:"finished,omitempty"`

@@ -28,6 +28,8 @@ type Row struct {
 	// Revision is that of an old row's last pane, and Retracted says that this removed it.
 	Revision  int
 	Retracted bool
+	// Timing is that pane's, where it is known.
+	Timing eventtime.Timing
 }
 
 // A Policy is how one kind of run numbers and labels its panes.
@@ -73,6 +75,10 @@ type Reconciler struct {
 func New(p *plan.Plan, policy Policy) *Reconciler {
 	return &Reconciler{plan: p, policy: policy, encoder: folder.NewEncoder(p)}
 }
+
+// Retime gives the next panes another timing. A row's first result after its window has closed is written even if an early
+// pane had the same.
+func (r *Reconciler) Retime(timing eventtime.Timing) { r.policy.Timing = timing }
 
 // Outcome gives that of all the calls so far.
 func (r *Reconciler) Outcome() Outcome {
@@ -132,7 +138,8 @@ func (r *Reconciler) put(key []byte, row *Row, old []Row) {
 		was, timing = nil, cmp.Or(r.policy.FirstTiming, timing)
 		r.outcome.Added++
 	}
-	if was == nil || r.policy.Merged || !r.same(was, row) {
+	becomesFinal := was != nil && was.Timing == eventtime.TimingEarly && timing != eventtime.TimingEarly
+	if was == nil || r.policy.Merged || becomesFinal || !r.same(was, row) {
 		revision = r.revisionAfter(revision)
 		r.write(key, folder.Pane{Window: row.Window, Timing: timing, Revision: revision, Value: row.Value})
 		r.note(key, row.Window, func(c *Change) {

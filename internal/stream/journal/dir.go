@@ -26,6 +26,8 @@ type Batch struct {
 	Mark Header
 	// Position is the source's, after the batch.
 	Position []byte
+	// Others is that of any further inputs.
+	Others []byte
 	// Blocks holds one for each shard of the first stage.
 	Blocks [][]byte
 	// Ranges counts the ranges of a log that the blocks name, in place of its records.

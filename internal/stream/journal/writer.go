@@ -45,24 +45,23 @@ func (d Dir) NewWriter(epoch Epoch) Writer {
 	}
 }
 
-// Recover finds the journal's end, and gives the source's position there.
-func (w *Writer) Recover(ctx context.Context) (position []byte, err error) {
+// Recover finds the journal's end, and gives its last batch, or the zero batch.
+func (w *Writer) Recover(ctx context.Context) (_ Batch, err error) {
 	var last int64
 	if w.CheckpointSize, last, err = w.dir.Trim(ctx, w.trimmed); err != nil {
-		return nil, err
+		return Batch{}, err
 	}
 	if last < w.Epoch.Committed {
-		return nil, fmt.Errorf("the journal in %s ends at batch %d, but %d were committed: files have been removed, so the job can't resume", w.dir, last, w.Epoch.Committed)
+		return Batch{}, fmt.Errorf("the journal in %s ends at batch %d, but %d were committed: files have been removed, so the job can't resume", w.dir, last, w.Epoch.Committed)
 	}
 	if last == 0 {
-		return nil, nil
+		return Batch{}, nil
 	}
 	b, _, err := w.dir.read(ctx, last)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		w.Last = b.Mark
 	}
-	w.Last = b.Mark
-	return b.Position, nil
+	return b, err
 }
 
 // Repeating reports whether an earlier epoch has left batches that the shards have yet to be sent.
