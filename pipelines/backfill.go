@@ -3,6 +3,7 @@ package pipelines
 import (
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 
@@ -19,6 +20,8 @@ type BackfillJob struct {
 	Dir string
 	// Inputs names the archive's files, as in a [WindowJob].
 	Inputs []string
+	// JoinArchives has more files, by the name of a join whose other input is a stream. Default: its stored records are used.
+	JoinArchives map[string][]string
 	// The windows that lie wholly between From and Before are computed. From may be unset.
 	From, Before Instant
 	// DryRun reports the changes, and makes none.
@@ -45,10 +48,20 @@ func Backfill(ctx context.Context, job BackfillJob) (report BackfillReport, err 
 	if err := backfill.Check(job.Dir, summary, work.Range); err != nil {
 		return report, err
 	}
+	for name := range job.JoinArchives {
+		if _, known := summary.Joins[name]; !known || summary.Kind != folder.KindLive {
+			return report, settings.Usage(fmt.Errorf("--join-archive is for a join of a live job, and %s has none named %s", job.Dir, name))
+		}
+	}
+	job.Skip = append(slices.Clip(job.Skip), job.Dir)
 	if work.Run, err = folder.NewRun(job.Dir, folder.RoleReplay); err != nil {
 		return report, err
 	}
 	err = job.writeOrTry(ctx, &work.Run, job.DryRun, func() (err error) {
+		if progress, _ := folder.ProgressOf(summary); progress.Store != nil { // Check has read it.
+			report, err = job.intoStore(ctx, work)
+			return err
+		}
 		if err := job.computeArchive(ctx, &work, summary); err != nil {
 			return err
 		}
@@ -66,15 +79,39 @@ func Backfill(ctx context.Context, job BackfillJob) (report BackfillReport, err 
 	return report, err
 }
 
+func (job BackfillJob) locate(ctx context.Context, run folder.Run, names []string) ([]source.Input, []source.File, error) {
+	inputs, err := job.skipping(source.Locate(ctx, names, job.Stdin, run.Work()))
+	if err != nil {
+		return nil, nil, err
+	}
+	files, err := source.List(ctx, inputs, run.Dir)
+	return inputs, files, err
+}
+
+// intoStore runs in this process, whatever the runner.
+func (job BackfillJob) intoStore(ctx context.Context, work backfill.Job) (report BackfillReport, err error) {
+	if work.Summary, err = folder.Load(ctx, job.Dir); err != nil {
+		return report, err
+	}
+	work.Run.Follow(work.Summary)
+	if _, work.Inputs, err = job.locate(ctx, work.Run, job.Inputs); err != nil {
+		return report, err
+	}
+	joins := map[string][]source.File{}
+	for name, inputs := range job.JoinArchives {
+		if _, joins[name], err = job.locate(ctx, work.Run, inputs); err != nil {
+			return report, err
+		}
+	}
+	return work.DoStored(ctx, joins, job.tuning().Bytes())
+}
+
 func (job BackfillJob) computeArchive(ctx context.Context, work *backfill.Job, summary *Summary) error {
-	job.Skip = append(slices.Clip(job.Skip), job.Dir)
-	inputs, err := job.skipping(source.Locate(ctx, job.Inputs, job.Stdin, work.Run.Work()))
+	inputs, files, err := job.locate(ctx, work.Run, job.Inputs)
 	if err != nil {
 		return err
 	}
-	if work.Inputs, err = source.List(ctx, inputs, work.Run.Dir); err != nil {
-		return err
-	}
+	work.Inputs = files
 	work.Archive = storage.Join(work.Run.Work(), "archive")
 	archive := WindowJob{Inputs: job.Inputs, Out: work.Archive, Settings: summary.Settings, Execution: job.Execution, allStates: true, forgotten: summary.Forgotten}
 	for i, input := range inputs {
@@ -89,9 +126,7 @@ func (job BackfillJob) computeArchive(ctx context.Context, work *backfill.Job, s
 		s.Joins = append(s.Joins, with(source.PathFrom(summary.WorkDir, input)))
 	}
 	s.AllowedLateness, s.LateRule, s.WatermarkPer, s.Now = Duration(eventtime.Unlimited), "", "", Instant{}
-	if settings.TimeFieldOf(s.Format) == "" && s.Format != "logfmt" { // An archive is often in another format than the stream.
-		s.Format = ""
-	}
+	s.Reading = s.ForArchive()
 	_, err = Window(ctx, archive)
 	return err
 }

@@ -118,9 +118,6 @@ func (job IncrementalJob) plan() (incremental.Plan, error) {
 	} else if job.Schedule.Session == settings.SessionColumn {
 		job.Schedule.Session = ""
 	}
-	if job.Settings.Joins != nil && job.Schedule.Cursor == settings.CollectorColumn {
-		job.Schedule.Cursor = ""
-	}
 	run, err := folder.NewRun(job.Out, folder.RoleWhole)
 	if err != nil {
 		return incremental.Plan{}, err
@@ -137,8 +134,8 @@ func (job IncrementalJob) plan() (incremental.Plan, error) {
 }
 
 func (job IncrementalJob) compile(run folder.Run) (*plan.Plan, error) {
-	ownCursor := job.Schedule.Cursor != "" && job.Schedule.Cursor != settings.CollectorColumn
-	compiled, err := plan.Compile(job.Settings, plan.Mode{Kind: plan.Incremental, Given: map[string]bool{"retain": job.Retain > 0, "cursor": ownCursor}})
+	s := job.Schedule
+	compiled, err := plan.Compile(job.Settings, plan.Mode{Kind: plan.Incremental, Early: []string{s.Session, s.Cursor, s.Created, s.Sent}})
 	faults := fault.List{err, job.Schedule.Validate()}
 	faults.AddIf(job.Retain < 0, "retain", "--retain can't be negative")
 	faults.AddIf(job.DiscardHistory && !job.FullRefresh, "discard-history", "--discard-history goes with --full-refresh")

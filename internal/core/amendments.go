@@ -81,10 +81,10 @@ func (a *Amendments[R]) Add(id wire.Hash, v Version[R]) Ruling[R] {
 	return a.rule(state, v)
 }
 
-// Counted gives the version of an id that counts, or nil.
-func (a *Amendments[R]) Counted(id wire.Hash) *Version[R] {
+// Supersedes is Add for versions of which none is late. It reports whether this one is now its id's greatest.
+func (a *Amendments[R]) Supersedes(id wire.Hash, number decimal.Tuple, content uint64) bool {
 	state, _ := a.of(id)
-	return state.counted
+	return state.takes(Version[R]{Number: number, Content: content})
 }
 
 func (a *Amendments[R]) of(id wire.Hash) (_ *amended[R], known bool) {

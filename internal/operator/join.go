@@ -49,9 +49,8 @@ type joiner struct {
 	*record.Join
 	events *record.Projection
 
-	// The rest is of the batch in hand. A row's cause is 0 if it has a match.
+	// The rest is of the batch in hand.
 	on            []*jsonfields.Texts
-	causes        []record.MissCause
 	columns       []jsonfields.Texts
 	key, unpadded []byte
 	// recent has, by the hash of a key, one more than a row with that key.
@@ -85,7 +84,7 @@ func (all *joins) match(e *core.Events) error {
 
 func (j *joiner) matchAll(rows []int32, erased *[]int32) {
 	size := j.events.Batch.Rows
-	j.on, j.causes = j.on[:0], wire.Resized(j.causes, size)
+	j.on, j.Causes = j.on[:0], wire.Resized(j.Causes, size)
 	for _, field := range j.Keys {
 		j.on = append(j.on, j.events.Compared(field))
 	}
@@ -99,14 +98,14 @@ func (j *joiner) matchAll(rows []int32, erased *[]int32) {
 	for _, row := range rows {
 		j.key = j.EventKeys.At(row)
 		if len(j.key) == 0 {
-			j.causes[row] = record.NoKey
+			j.Causes[row] = record.NoKey
 			continue
 		}
 		if j.Form == settings.Lookup && len(*erased) == known && j.repeat(row) {
 			continue
 		}
 		var match record.Payload
-		match, j.causes[row] = j.search(row, reach)
+		match, j.Causes[row] = j.search(row, reach)
 		if match == nil {
 			continue
 		}
@@ -125,8 +124,8 @@ func (j *joiner) repeat(row int32) bool {
 		*slot = row + 1
 		return false
 	}
-	j.causes[row] = j.causes[earlier]
-	for n := 0; n < len(j.columns) && j.causes[row] == 0; n++ {
+	j.Causes[row] = j.Causes[earlier]
+	for n := 0; n < len(j.columns) && j.Causes[row] == 0; n++ {
 		if !j.supplyKey(row, n) {
 			j.columns[n].Cells[row] = j.columns[n].Cells[earlier]
 		}
@@ -189,7 +188,7 @@ func (all *joins) count(e *core.Events) error {
 }
 
 func (j *joiner) count(row int32, isEvent bool) {
-	if j.causes[row] == 0 {
+	if j.Causes[row] == 0 {
 		j.Counts.Matched++
 		return
 	}
@@ -208,7 +207,7 @@ func (j *joiner) count(row int32, isEvent bool) {
 
 func (j *joiner) noteMiss(row int32) {
 	j.key = j.EventKeys.At(row)
-	miss := record.Miss{Cause: j.causes[row], Time: j.events.ExactTime(row)}
+	miss := record.Miss{Cause: j.Causes[row], Time: j.events.ExactTime(row)}
 	if table, inTable := j.Records.(*Table); inTable && miss.Cause == record.OtherKeys {
 		var known bool
 		miss.Nearest, known = table.nearest(j.key, miss.Time)

@@ -82,7 +82,7 @@ func (p *Plan) checkJoins(mode Mode) error {
 	namesItsJoin := func(field string) bool {
 		return slices.ContainsFunc(p.Joins, func(j settings.Join) bool { return j.Holds(field) && slices.Contains(j.On, field) })
 	}
-	early := slices.Concat([]string{s.Time, s.Arrival, s.Sent, s.ID, s.WatermarkPer}, s.MoreIDs, s.VersionFields())
+	early := slices.Concat([]string{s.Time, s.Arrival, s.Sent, s.ID, s.WatermarkPer}, s.MoreIDs, s.VersionFields(), mode.Early)
 	for i, j := range p.Joins {
 		if !j.IsFiles() && !mode.live() {
 			faults.Add(fault.OfItem("join", i, fmt.Errorf("the join %s: the job's own input is files, so the other input must be files too, and not %s", j.Name, j.Input)))
@@ -91,7 +91,7 @@ func (p *Plan) checkJoins(mode Mode) error {
 		early = append(early, slices.DeleteFunc(slices.Clone(j.On), namesItsJoin)...)
 	}
 	if at := slices.IndexFunc(early, joined); at >= 0 {
-		faults.Add(fault.Errorf("join", "%s has the name of a --join or comes from one, so it can't be a time, an id or a field to join on", early[at]))
+		faults.Add(fault.Errorf("join", "%s has the name of a --join or comes from one, so it can't be a time, an id, a session or a field to join on", early[at]))
 	}
 	return faults.Err()
 }

@@ -32,6 +32,8 @@ type Mode struct {
 	// Cluster names the runner if its workers are other processes. Detached says that the command doesn't wait for the job.
 	Cluster  string
 	Detached bool
+	// Early names further fields that are read before any join: an incremental run's session and times.
+	Early []string
 	// Given says which flags are set, of those that decide no result and so aren't among the settings.
 	Given map[string]bool
 }

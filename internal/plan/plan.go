@@ -95,13 +95,15 @@ func (p *Plan) GroupKey() int { return slices.Index(p.Settings.Keys, p.Settings.
 func (p *Plan) Stores() bool { return p.Amends() || len(p.Joins) > 0 }
 
 // Continue is [settings.Job.Continue], and also keeps the order of the fields that the folder's events are stored with.
-func Continue(now, stored settings.Job) (next settings.Job, changes []string, err error) {
+// Keys names the fields of its keys, or of its sessions.
+func Continue(now, stored settings.Job, keys []string) (next settings.Job, changes []string, err error) {
 	next, changes, err = now.Continue(stored)
 	next.StoredFields = stored.StoredFields
 	stores := len(stored.Joins) > 0 || stored.Version != ""
 	if err != nil || !stores || next.AggregateHistory.Version == stored.AggregateHistory.Version {
 		return next, changes, err
 	}
+	stored.Keys = keys
 	earlier, err := record.NewProjection(record.Spec{Reading: stored.Reading})
 	if err == nil {
 		next.StoredFields = earlier.StoredFields()

@@ -22,7 +22,6 @@ type refusal struct {
 const (
 	noJournal      = "on Dataflow a live job has no journal, which --join and --version need to store its events in order; run it locally or on Flink"
 	noWatermark    = "an incremental run has no watermark, so it takes no allowed lateness, corrections or late rule"
-	joinReadsAgain = "with --join, the events are read again when the other input changes, so the run needs --window, and takes no --retain or --cursor"
 	noFillOrColumn = "for sessions with an id there is no --fill, and --column needs an --agg"
 	notOurs        = "on Dataflow the watermark is the service's own, so --idle-after and --settle don't apply"
 )
@@ -36,10 +35,6 @@ var unsupported = []refusal{
 	{Mode.mayLackWindow, "fill", (*Plan).NamedSessions, noFillOrColumn},
 	{Mode.mayLackWindow, "column", (*Plan).lacksAggregates, noFillOrColumn},
 
-	{Mode.incremental, "version", nil, "an incremental run takes no --version; window does"},
-	{Mode.incremental, "join", (*Plan).NamedSessions, joinReadsAgain},
-	{Mode.incremental, "retain", (*Plan).hasJoins, joinReadsAgain},
-	{Mode.incremental, "cursor", (*Plan).hasJoins, joinReadsAgain},
 	{Mode.incremental, "key", (*Plan).NamedSessions, "--key is for a report, so it needs --window; sessions are named by --session"},
 	{Mode.incremental, "watermark-per", nil, noWatermark},
 	{Mode.incremental, "allowed-lateness", nil, noWatermark},
@@ -109,7 +104,6 @@ func valuesOf(s settings.Job) map[string]string {
 	}
 }
 
-func (p *Plan) hasJoins() bool        { return len(p.Settings.Joins) > 0 }
 func (p *Plan) lacksArrival() bool    { return p.Settings.Arrival == "" }
 func (p *Plan) lacksAggregates() bool { return p.NamedSessions() && len(p.Settings.Aggregates) == 0 }
 func (p *Plan) isNotJSON() bool       { return p.Settings.Format != "json" && p.Settings.Format != "jsonl" }

@@ -87,3 +87,11 @@ type MeaningError struct {
 func (e MeaningError) Error() string {
 	return fmt.Sprintf("%v\nthe results stored in %s would mean something else; give the earlier settings, or %s", e.Cause, e.Dir, e.Remedy)
 }
+
+// ForArchive gives the settings with which a stream's archive is read. That is often in another format.
+func (r Reading) ForArchive() Reading {
+	if TimeFieldOf(r.Format) == "" && r.Format != "logfmt" {
+		r.Format = ""
+	}
+	return r
+}

@@ -3,7 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,7 +16,10 @@ import (
 )
 
 func newBackfill() *cobra.Command {
-	var job pipelines.BackfillJob
+	var (
+		job      pipelines.BackfillJob
+		archives []string
+	)
 	command := &cobra.Command{
 		Use:   "backfill DIR|JOB.yaml INPUT... --before TIME",
 		Short: "Compute the windows of a range again from an archive",
@@ -27,13 +32,21 @@ It may run beside the live job.`,
 		DisableFlagsInUseLine: true,
 		Args:                  cobra.MinimumNArgs(2),
 		RunE: func(command *cobra.Command, args []string) error {
-			job.Inputs = args[1:]
+			job.Inputs, job.JoinArchives = args[1:], map[string][]string{}
+			for _, archive := range archives {
+				name, input, _ := strings.Cut(archive, "=")
+				if name == "" || input == "" {
+					return settings.Usage(fmt.Errorf("--join-archive %q: write the join's name and its files, as in paid=archive/payments/", archive))
+				}
+				job.JoinArchives[name] = append(job.JoinArchives[name], input)
+			}
 			return runBackfill(command, job, args[0])
 		},
 	}
 	flags := command.Flags()
 	flags.Var(&job.Before, "before", "compute the windows that end by this `TIME`")
 	flags.Var(&job.From, "from", "and that start at this `TIME` or later (default: any)")
+	flags.StringArrayVar(&archives, "join-archive", nil, "also take the records of a join's stream from files, as `NAME=INPUT`; repeats (default: the stored ones)")
 	flags.BoolVar(&job.DryRun, "dry-run", false, "say what would change, and change nothing")
 	flags.BoolVar(&job.DiscardHistory, "discard-history", false, "go ahead even if a window would end up with fewer events than it has")
 	addExecutionFlags(command, &job.Execution)
@@ -58,16 +71,15 @@ func runBackfill(command *cobra.Command, job pipelines.BackfillJob, target strin
 	}
 	// A refusal for one report leaves them all as they were.
 	for i := 0; i < len(file.Reports) && len(file.Reports) > 1 && !job.DryRun; i++ {
-		trial := job
-		trial.Dir, trial.DryRun = file.Dir(file.Reports[i].Name), true
+		trial := file.backfillOf(job, file.Reports[i])
+		trial.DryRun = true
 		if _, err := pipelines.Backfill(command.Context(), trial); err != nil {
 			return pipelines.ReportError{Name: file.Reports[i].Name, Err: err}
 		}
 	}
 	for _, r := range file.Reports {
-		job.Dir = file.Dir(r.Name)
 		p.line("%s:", r.Name)
-		err := p.backfill(command, job)
+		err := p.backfill(command, file.backfillOf(job, r))
 		if err == nil && file.Database != "" && !job.DryRun {
 			p.syncAfter(command, file.SyncOf(r))
 		}
@@ -76,6 +88,19 @@ func runBackfill(command *cobra.Command, job pipelines.BackfillJob, target strin
 		}
 	}
 	return p.err
+}
+
+// backfillOf leaves out the archives of the joins that only other reports have.
+func (job *jobFile) backfillOf(own pipelines.BackfillJob, r pipelines.Report) pipelines.BackfillJob {
+	own.Dir, own.JoinArchives = job.Dir(r.Name), maps.Clone(own.JoinArchives)
+	maps.DeleteFunc(own.JoinArchives, func(name string, _ []string) bool {
+		has := func(r pipelines.Report) bool {
+			joins, _ := settings.JoinsOf(r.Settings.Reading) // The file has been checked.
+			return slices.ContainsFunc(joins, func(j settings.Join) bool { return j.Name == name })
+		}
+		return !has(r) && slices.ContainsFunc(job.Reports, has)
+	})
+	return own
 }
 
 func (p *printer) backfill(command *cobra.Command, job pipelines.BackfillJob) error {

@@ -71,6 +71,7 @@ The defaults fit Snowplow's columns. With --window it keeps a report instead of 
 	flags.StringVar(&schedule.Cursor, "cursor", schedule.Cursor, "the `FIELD` that the range is on, such as load_tstamp")
 	flags.StringVar(&schedule.Session, "session", schedule.Session, "the `FIELD` of the session id")
 	addIDFlag(flags, reading, "counted")
+	addVersionFlags(flags, reading)
 	flags.StringVar(&reading.Time, "time", reading.Time, "the `FIELD` of the event time")
 	flags.StringVar(&schedule.Created, "created", schedule.Created, "the `FIELD` of the creation time on the device's clock")
 	flags.StringVar(&schedule.Sent, "sent", schedule.Sent, "the `FIELD` of the sending time on the device's clock; with --arrival it corrects the clock")

@@ -20,9 +20,10 @@ func addIDFlag(flags *pflag.FlagSet, r *settings.Reading, verb string) {
 	flags.Var(&fieldsFlag{first: &r.ID, more: &r.MoreIDs}, "id", "the `FIELD` by which a retried event is known, and "+verb+" once; repeats, for an id of several fields")
 }
 
-func addVersionFlag(flags *pflag.FlagSet, r *settings.Reading) {
+func addVersionFlags(flags *pflag.FlagSet, r *settings.Reading) {
 	flags.Var(&fieldsFlag{first: &r.Version, more: &r.MoreVersions}, "version",
 		"of the events with one --id, count only the one whose `FIELD`, a number or a time, is greatest; repeats, to break ties")
+	flags.StringVar(&r.Deleted, "deleted", "", "with --version: count none if that one satisfies an `EXPRESSION`")
 }
 
 func (f *fieldsFlag) String() string { return *f.first }

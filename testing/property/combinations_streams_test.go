@@ -125,7 +125,7 @@ func (r *streamedRun) crash() {
 // await gives up with what the test says is still wrong.
 func (r *streamedRun) await(wrong func(pipelines.FolderStatus) string) {
 	r.t.Helper()
-	for deadline, why := time.Now().Add(10*time.Second), "there is no folder"; ; {
+	for deadline, why := time.Now().Add(time.Minute), "there is no folder"; ; {
 		if status, err := pipelines.Status(r.t.Context(), r.dir()); err == nil {
 			if why = wrong(status); why == "" {
 				return
@@ -219,9 +219,14 @@ func (c *combination) runOnStreams() {
 		ahead = 1000
 	}
 	due := func() int { return max(1, min(len(c.sideRows), len(c.sideRows)*(r.sent+ahead)/len(c.readings))) }
+	streamed := c.readings
+	backfills := c.settings.WatermarkPer == "" && c.retain == 0 && random.IntN(3) == 0
+	if backfills { // The job never gets the events of that key.
+		streamed = slices.DeleteFunc(slices.Clone(streamed), func(r reading) bool { return r.Key == "c" })
+	}
 	r.sendRows(due())
 	r.start()
-	for batch := range slices.Chunk(c.readings, 8+random.IntN(15)) {
+	for batch := range slices.Chunk(streamed, 8+random.IntN(15)) {
 		r.sendEvents(batch)
 		r.sendRows(due())
 		r.awaitRead()
@@ -245,6 +250,15 @@ func (c *combination) runOnStreams() {
 	until := lastSecond(c.readings) + longestDelay
 	want := c.answer(slices.Concat(c.readings, r.end(until+200)), until)
 	r.awaitRead()
+	if backfills {
+		r.await(func(pipelines.FolderStatus) string {
+			err := c.backfill(r.dir(), c.readings, -always, lastSecond(c.readings)+c.size+1, c.settings.Version != "")
+			if err != nil && !strings.Contains(err.Error(), "alive") {
+				c.t.Fatal(err)
+			}
+			return strings.TrimPrefix(fmt.Sprint(err), "<nil>")
+		})
+	}
 	r.await(func(status pipelines.FolderStatus) string {
 		rows, err := table.Open(c.t.Context(), r.dir())
 		if err != nil {

@@ -268,10 +268,10 @@ func (c *combination) runBackfill() {
 // runOnFiles lands batches as new files, as a log that is rotated, or with wrong values that are then corrected.
 func (c *combination) runOnFiles() {
 	in := c.t.TempDir()
-	job := pipelines.RunJob{Out: c.t.TempDir(), Reports: []pipelines.Report{{Name: "r", LiveJob: pipelines.LiveJob{Inputs: []string{in}, Settings: c.settings, Retain: c.retain}}}}
+	job := pipelines.RunJob{Out: c.t.TempDir(), Reports: []pipelines.Report{{Name: "r", LiveJob: pipelines.LiveJob{Inputs: []string{in}, Settings: on(in, c.settings), Retain: c.retain}}}}
 	run := func() {
 		_, err := pipelines.Run(c.t.Context(), job)
-		if err != nil && c.side != "" && strings.Contains(err.Error(), "--replaced corrected") { // The join may have dropped all the evidence.
+		if err != nil && c.settings.Joins != nil && strings.Contains(err.Error(), "--replaced corrected") { // A join has only times for evidence.
 			job.Reports[0].Replaced = "corrected"
 			_, err = pipelines.Run(c.t.Context(), job)
 			job.Reports[0].Replaced = ""
@@ -282,7 +282,7 @@ func (c *combination) runOnFiles() {
 	for batch := range slices.Chunk(c.readings, 6+c.random.IntN(15)) {
 		path := filepath.Join(in, fmt.Sprint(landed, ".jsonl"))
 		landed += len(batch)
-		if c.side != "" {
+		if c.side != "" && c.retain == 0 { // No record heals a window that has expired.
 			c.writeSide(1 + (len(c.sideRows)-1)*landed/len(c.readings))
 		}
 		switch way := c.random.IntN(4); {
@@ -379,22 +379,9 @@ func TestFeaturesDrawnTogetherGiveTheBatchAnswerInEveryMode(t *testing.T) {
 		c := drawCombination(t, random)
 		c.runWindow()
 		c.runBackfill()
-		if c.settings.Version == "" {
-			c.runOnFiles()
-		}
+		c.runOnFiles()
 		if c.settings.Version == "" && c.settings.Joins == nil {
 			c.runLive()
-		} else if c.settings.Version == "" || c.size > 0 {
-			c.runOnStreams()
-		}
-	})
-}
-
-func TestTmp(t *testing.T) {
-	forSeeds(t, 40, func(t *testing.T, random *rand.Rand) {
-		t.Parallel()
-		c := drawCombination(t, random)
-		if c.settings.Version == "" && c.settings.Joins == nil {
 		} else if c.settings.Version == "" || c.size > 0 {
 			c.runOnStreams()
 		}

@@ -24,8 +24,9 @@ type Join struct {
 	// Records is nil while no event has a match. Self says that some of them are events of the job too.
 	Records Matcher
 	Self    bool
-	// EventKeys is of the batch in hand.
+	// These are of the batch in hand. A row's cause is 0 if it has a match.
 	EventKeys wire.Strings
+	Causes    []MissCause
 	// Counts is for the operator to keep.
 	Counts JoinCounts
 
@@ -152,6 +153,16 @@ func (p *Projection) checkReserved() {
 			p.sortRejected()
 		}
 	}
+}
+
+// Matches has a bit for each of the first 64 joins in which an event has a match.
+func (p *Projection) Matches(row int32) (bits uint64) {
+	for i := range p.Joins {
+		if p.Joins[i].Causes[row] == 0 {
+			bits |= 1 << i
+		}
+	}
+	return bits
 }
 
 // DecimalMark gives that of the batch in hand, or 0.

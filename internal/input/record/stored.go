@@ -81,13 +81,20 @@ func (s *schema) chooseKept() {
 		read = append(read, s.sources.OfField(s.nameOf(field))...)
 	}
 	s.keptNames = slices.Clone(s.spec.StoredFields)
-	for _, name := range s.Fields {
-		isRead := slices.ContainsFunc(read, func(n expression.Name) bool { return n.Field == name })
-		isJoined := slices.ContainsFunc(s.Joins, func(j Join) bool { return j.Holds(name) })
-		if (isRead || isJoined) && !slices.Contains(s.keptNames, name) {
-			s.keptNames = append(s.keptNames, name)
+	keep := func(names []string, wanted func(string) bool) {
+		for _, name := range names {
+			if wanted(name) && !slices.Contains(s.keptNames, name) {
+				s.keptNames = append(s.keptNames, name)
+			}
 		}
 	}
+	keep(s.Fields, func(name string) bool {
+		return slices.ContainsFunc(s.Joins, func(j Join) bool { return j.Holds(name) })
+	})
+	// These are sorted, since their order in Fields depends on the times that a kind of job reads.
+	keep(slices.Sorted(slices.Values(s.Fields)), func(name string) bool {
+		return slices.ContainsFunc(read, func(n expression.Name) bool { return n.Field == name })
+	})
 	for _, name := range s.keptNames {
 		if !s.readsJoin([]expression.Name{{Field: name}}) {
 			s.kept = append(s.kept, s.ownField(name))

@@ -312,3 +312,15 @@ func (p *Projection) Guard(t, moment int64, name string) *Rejection {
 
 // AmbiguousTimes counts the local times so far that the clock showed twice. Each was taken as the first.
 func (p *Projection) AmbiguousTimes() int64 { return p.clock.ambiguous }
+
+// Require rejects the selected records that lack one of the further times.
+func (p *Projection) Require(time int, why *Rejection) {
+	p.Events.Rows = slices.DeleteFunc(p.Events.Rows, func(row int32) bool {
+		lacks := p.FurtherTimes[time][row] == NoTime
+		if lacks {
+			p.Rejected = append(p.Rejected, Rejected{row, why})
+		}
+		return lacks
+	})
+	p.sortRejected()
+}

@@ -112,8 +112,15 @@ func (m *merger) refuseLoss(context.Context) error {
 	if m.shrinking == 0 || m.job.DiscardHistory {
 		return nil
 	}
+	return incomplete(m.shrinking, m.shrinkingNames)
+}
+
+// namedWindows is how many of those that would shrink a refusal lists.
+const namedWindows = 10
+
+func incomplete(windows int64, names []string) error {
 	return settings.Usage(fmt.Errorf("the archive is incomplete: %s would end up with fewer events, so nothing is changed\n%s\n"+
-		"add the missing files, or narrow the range; --discard-history goes ahead", textfmt.Count(m.shrinking, "window"), strings.Join(m.shrinkingNames, "\n")))
+		"add the missing files, or narrow the range; --discard-history goes ahead", textfmt.Count(windows, "window"), strings.Join(names[:min(len(names), namedWindows)], "\n")))
 }
 
 func (m *merger) commit(ctx context.Context, added int64) (_ Report, err error) {

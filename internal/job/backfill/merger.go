@@ -213,24 +213,29 @@ func (m *merger) emptyRow(window eventtime.Window) []reconcile.Row {
 }
 
 func (m *merger) noteShrinking(key []byte, hull eventtime.Window, has, gets int64) {
-	const named = 10
 	m.shrinking++
-	if m.shrinking <= named {
+	if m.shrinking <= namedWindows {
 		m.shrinkingNames = append(m.shrinkingNames, fmt.Sprintf("%s to %s %s has %s, and would get %s", eventtime.FormatTime(hull.Start), eventtime.FormatTime(hull.End),
 			strings.Join(record.KeyValues(key), " "), textfmt.Count(has, "event"), textfmt.Number(gets)))
 	}
 }
 
-// eventsOf gives a row's number of events, from its state or else its count. With neither, it is known to have one, unless it may be filled.
-func (m *merger) eventsOf(row item, group []item) int64 {
+// leastEvents gives a row's number of events from its count. With none, it is known to have one, unless it may be filled.
+func leastEvents(set *aggregate.Set, fills bool, values []string) int64 {
 	events := int64(1)
-	if m.plan.Fills() && !slices.ContainsFunc(record.KeyValues(row.Accumulator), func(value string) bool { return value != "" && value != "0" }) {
+	if fills && !slices.ContainsFunc(values, func(value string) bool { return value != "" && value != "0" }) {
 		events = 0
 	}
-	if column := slices.IndexFunc(m.encoder.Set.Columns, aggregate.Column.CountsAll); column >= 0 {
-		count, _ := strconv.ParseInt(record.KeyValues(row.Accumulator)[column], 10, 64) // A null is 0.
+	if column := slices.IndexFunc(set.Columns, aggregate.Column.CountsAll); column >= 0 {
+		count, _ := strconv.ParseInt(values[column], 10, 64) // A null is 0.
 		events = max(events, count)
 	}
+	return events
+}
+
+// eventsOf gives a row's number of events, from its state if it has one.
+func (m *merger) eventsOf(row item, group []item) int64 {
+	events := leastEvents(m.encoder.Set, m.plan.Fills(), record.KeyValues(row.Accumulator))
 	for _, it := range group {
 		if it.kind == stored && it.Window == row.Window {
 			events = max(events, m.accumulatorOf(it).Count)

@@ -50,8 +50,17 @@ func (t chunkTask) collect(ctx context.Context) ([]spill.Segment, error) {
 		if err != nil {
 			return err
 		}
+		earlier, err := t.Job.oldRows(ctx, c)
+		if err != nil {
+			return err
+		}
 		return t.Job.visit(ctx, c, func(i int, r *row, keyHash uint64, s status) error {
-			was, is := old[i].plain() == counted, s.plain() == counted
+			was, is := r.adds(old[i]), r.adds(s)
+			if earlier != nil && !earlier[i].addsAlike(r) {
+				if was = false; earlier[i].adds(old[i]) {
+					send(&earlier[i], 1<<before)
+				}
+			}
 			if was && is && !fills {
 				if changed, err := t.has(ctx, keyHash, r.Time); !changed {
 					return err

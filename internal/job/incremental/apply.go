@@ -2,6 +2,7 @@ package incremental
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 
@@ -18,6 +19,8 @@ type applyResult struct {
 	SetAside  map[string]int64
 	BroughtIn int64
 	Warnings  []string
+	// Unusable says why a new match rejects some event.
+	Unusable string
 }
 
 func (p *Plan) applyTasks() []chunkTask {
@@ -88,13 +91,14 @@ func (a *applier) applyTo(ctx context.Context, c chunk, next func(c *chunk, r *r
 		encoded, changed = make([]byte, len(verdicts)), false
 		lateRows         []lateRow
 	)
-	c.Counts, c.Waiting, c.FirstLateLoaded, c.Verdicts = [statuses]int64{}, scan.TimeSpan{}, 0, nil
+	c.resetCounts()
+	c.Verdicts = nil
 	err = old.each(func(i int, r *row, keyHash uint64) error {
 		was := old.status[i]
 		is := next(&c, r, was, verdicts[i])
 		encoded[i], changed = byte(is), changed || is != was
 		c.note(a.Job, r, is)
-		if (was.plain() == counted) != (is.plain() == counted) {
+		if r.adds(was) != r.adds(is) {
 			a.changed.add(unit{keyHash, a.units.of(r.Time)})
 		}
 		if was.reason() != "" || is.reason() != "" {
@@ -155,6 +159,7 @@ func (p *Plan) joinApplied(_ context.Context, results []applyResult) error {
 	if p.Report.SetAside == nil {
 		p.Report.SetAside = map[string]int64{}
 	}
+	var unusable string
 	for _, result := range results {
 		for _, c := range result.Chunks {
 			p.Index.Chunks[c.Number] = c
@@ -166,6 +171,10 @@ func (p *Plan) joinApplied(_ context.Context, results []applyResult) error {
 		p.Report.BroughtIn += result.BroughtIn
 		p.Units.join(result.Units)
 		p.warn(result.Warnings)
+		unusable = cmp.Or(unusable, result.Unusable)
+	}
+	if unusable != "" {
+		p.warn([]string{"Events that were read before are now rejected for their new match in a join, as where " + unusable + "."})
 	}
 	p.expect(applied)
 	if p.Job.Compiled.Fills() {

@@ -14,7 +14,7 @@ func EachArrival(ctx context.Context, dir string, summary *folder.Summary, from 
 	for i := 0; i < len(x.Chunks) && err == nil; i++ {
 		if c := &x.Chunks[i]; c.Rows.Records > 0 && c.Times.Greatest >= from {
 			err = job.visit(ctx, c, func(_ int, r *row, _ uint64, s status) error {
-				if s = s.plain(); r.Time >= from && (s == counted || s == lateLoaded || s == lateSent) {
+				if s = s.plain(); r.Time >= from && r.void == notVoid && (s == counted || s == lateLoaded || s == lateSent) {
 					visit(r.key, r.Time, r.Cursor, r.values)
 				}
 				return nil

@@ -29,9 +29,7 @@ func (p *Plan) commit(ctx context.Context) (err error) {
 			return err
 		}
 		summary.Files = append(summary.Files, p.Losses...)
-		if err := p.summariseJoins(ctx, summary); err != nil {
-			return err
-		}
+		p.summariseJoins(summary)
 		p.Report.Warnings = summary.Warnings
 		if err := p.Index.store(ctx, p.Job.Run, summary, false); err != nil {
 			return err

@@ -80,10 +80,14 @@ func (t shuffledTask) dedupe(ctx context.Context) (result dedupeResult, err erro
 	claims = slices.DeleteFunc(claims, func(c claim) bool { return withdrawn[c.ref()] })
 	var winners winners
 	winners.Reset(len(claims))
-	for i := range claims {
-		winners.Add(claims[i].id, &claims[i], (*claim).compare)
+	if t.Job.Compiled.Amends() {
+		t.Job.chooseVersions(claims, &winners)
+	} else {
+		for i := range claims {
+			winners.Add(claims[i].id, &claims[i], (*claim).compare)
+		}
 	}
-	if winners.Len() < len(claims) {
+	if winners.Len() < len(claims) && !t.Job.Compiled.Amends() {
 		if result.Warnings, err = t.Job.breakTies(ctx, claims, &winners); err != nil {
 			return result, err
 		}
@@ -98,6 +102,22 @@ func (t shuffledTask) dedupe(ctx context.Context) (result dedupeResult, err erro
 	}
 	result.Verdicts, err = verdicts.Send(ctx, t.Job.work())
 	return result, err
+}
+
+// chooseVersions takes the claims in the order of their arrival: by their cursor times if the job has those, and then as they were read.
+func (j *Job) chooseVersions(claims []claim, winners *winners) {
+	slices.SortFunc(claims, func(a, b claim) int {
+		if j.Schedule.Cursor != "" && a.Cursor != b.Cursor {
+			return cmp.Compare(a.Cursor, b.Cursor)
+		}
+		return cmp.Or(a.chunk-b.chunk, a.row-b.row)
+	})
+	amendments := core.NewAmendments[struct{}](j.Compiled.Rules)
+	for i := range claims {
+		if c := &claims[i]; amendments.Supersedes(c.id, c.version, c.content) {
+			*winners.of(c.id) = c
+		}
+	}
 }
 
 // breakTies lets the smaller record win among claims of equal rank. It reads the

@@ -33,6 +33,9 @@ func (j *Job) spec() record.Spec {
 	spec := record.Spec{Reading: j.Settings.Reading, Units: j.TimeUnits, JoinTables: j.JoinTables, UnitBySize: j.UnitBySize}
 	spec.Time, spec.Times = "", []string{j.Settings.Time, j.Schedule.Cursor, j.Schedule.Created, j.Schedule.Sent, "", "", j.Settings.Arrival, j.Settings.Sent}
 	spec.Arrival, spec.Sent = "", ""
+	if j.Settings.Joins != nil {
+		spec.Stage = record.BeforeJoins
+	}
 	if j.derives() {
 		spec.Times[trueTime], spec.Times[collectorTime] = settings.TrueColumn, settings.CollectorColumn
 	}
@@ -139,7 +142,7 @@ func (j *Job) goOnFrom(earlier *folder.Summary) (settings.Job, []string, error) 
 	if schedule.Cursor == settings.CollectorColumn && earlier.Schedule.Cursor == "" {
 		schedule.Cursor = ""
 	}
-	next, changes, err := plan.Continue(j.Settings, earlier.Settings)
+	next, changes, err := plan.Continue(j.Settings, earlier.Settings, earlier.KeyFields())
 	if err := errors.Join(append(settings.Differences(meaning(earlier.Schedule), meaning(schedule)), err)...); err != nil {
 		return next, nil, settings.MeaningError{Dir: j.Run.Dir, Cause: err, Remedy: "name another --out, or give --full-refresh to start again from the files that are in the input now"}
 	}

@@ -109,7 +109,7 @@ func (p *Plan) keepFills(ctx context.Context, dropped []chunk) error {
 	err := fills.Read(ctx, j.Run.Dir, p.Losses)
 	for i := 0; i < len(dropped) && err == nil; i++ {
 		err = j.visit(ctx, &dropped[i], func(_ int, r *row, _ uint64, s status) error {
-			if s.plain() == counted {
+			if r.adds(s) {
 				fills.Add(string(r.key), judge.Fills(r.Time).Within(alive))
 			}
 			return nil

@@ -65,7 +65,7 @@ func (p *Plan) checkHistory(ctx context.Context, results []readResult) error {
 	}
 	if !p.FullRefresh {
 		err := p.refuseLoss(p.Rejoined+" has changed, so the events must be read and joined again, and that", "--full-refresh --discard-history")
-		p.rejoin()
+		p.readAgain()
 		return err
 	}
 	if err := p.refuseLoss("--full-refresh", "--discard-history"); err != nil {

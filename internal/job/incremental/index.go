@@ -80,6 +80,7 @@ type chunk struct {
 	RejectedBy folder.Rejections `json:"rejected_by,omitempty"`
 	// Counts has the number of rows of each status.
 	Counts  [statuses]int64 `json:"counts"`
+	Joins   joinAccounts    `json:"joins,omitzero"`
 	Times   scan.TimeSpan   `json:"times"`
 	Cursors scan.TimeSpan   `json:"cursors"`
 	// GreatestDropped is the greatest time of the records that a join or the report dropped, which a fill goes up to as well.
@@ -102,6 +103,10 @@ type chunk struct {
 	Status   piece `json:"status,omitzero"`
 	Late     piece `json:"late,omitzero"`
 	Rejected piece `json:"rejected,omitzero"`
+	// Stored says that it has Events, if any has reached a join. Unusable has the lines of those that their matches reject.
+	Stored   bool  `json:"stored,omitempty"`
+	Events   piece `json:"events,omitzero"`
+	Unusable piece `json:"unusable,omitzero"`
 
 	// Number is its place in the index.
 	Number int `json:"-"`
@@ -120,6 +125,8 @@ type chunk struct {
 	// Verdicts holds new statuses for some of its rows, and OldStatus is what Apply replaced.
 	Verdicts  []spill.Segment `json:"-"`
 	OldStatus *piece          `json:"-"`
+	// OldRows is what Rejoin replaced.
+	OldRows *piece `json:"-"`
 	// NewlyExpired says that the run has set aside some of its rows as expired.
 	NewlyExpired bool `json:"-"`
 }
@@ -204,14 +211,22 @@ func (x *index) heldBy(wanted func(indexedFile) bool) []bool {
 	return held
 }
 
+// accounts adds up those of all chunks that there have been.
+func (x *index) accounts() accounts {
+	all := x.Retired.Accounts
+	all.RejectedBy = maps.Clone(all.RejectedBy)
+	for i := range x.Chunks {
+		all.add(&x.Chunks[i])
+	}
+	return all
+}
+
 // count sets a summary's outcomes.
 func (x *index) count(s *folder.Summary) {
-	all := x.Retired.Accounts
-	all.RejectedBy, s.LateSentExpired = maps.Clone(all.RejectedBy), all.Counts[lateSent]
+	all := x.accounts()
+	s.LateSentExpired = x.Retired.Accounts.Counts[lateSent]
 	for i := range x.Chunks {
-		c := &x.Chunks[i]
-		all.add(c)
-		if c.Expired {
+		if c := &x.Chunks[i]; c.Expired {
 			s.LateSentExpired += c.Counts[lateSent]
 		}
 	}
@@ -219,6 +234,7 @@ func (x *index) count(s *folder.Summary) {
 	s.Tally, s.RejectedBy, s.Expired = all.Tally, all.RejectedBy, counts[expired]
 	s.Pending, s.NoSession, s.LateSent, s.LateLoaded = counts[pending], counts[noSession], counts[lateSent], counts[lateLoaded]
 	s.OverLong, s.Duplicate, s.Counted = counts[overLong], counts[duplicate], counts[counted]
+	all.Joins.adjust(s)
 }
 
 // store packs the chunks' files, writes the index, and lists them all in a summary that has only its results.

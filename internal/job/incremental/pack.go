@@ -124,6 +124,8 @@ type pieceKind struct {
 var pieceKinds = []pieceKind{
 	{func(c *chunk) *piece { return &c.Late }, folder.Late, ".jsonl", 8 << 20},
 	{func(c *chunk) *piece { return &c.Rejected }, folder.Rejected, ".jsonl", 8 << 20},
+	{func(c *chunk) *piece { return &c.Unusable }, folder.Rejected, unusableExtension, 8 << 20},
+	{func(c *chunk) *piece { return &c.Events }, folder.State, folder.EventsExtension, 32 << 20},
 	{func(c *chunk) *piece { return &c.Rows }, folder.State, ".rows", 32 << 20},
 	{func(c *chunk) *piece { return &c.Status }, folder.State, ".status", 8 << 20},
 }

@@ -16,6 +16,7 @@
 //	Probe      stored rows for the ids that came or went
 //	Dedupe     each of those ids
 //	Apply      the new statuses, and write late/
+//	Rejoin     the stored events that a changed record of a join touches
 //	Collect    the rows of the units that changed
 //	Aggregate  them as they were and as they are, and write what differs
 package incremental
@@ -62,7 +63,9 @@ type Plan struct {
 	Sides             []join.Side
 	JoinCounts        []record.JoinCounts
 	Sample            record.Sample
-	// Rejoined names a join's other input if that has changed. JoinFiles is the joins' files, in a replay.
+	// ChangedTimes surrounds the events that the job's Changes may touch.
+	ChangedTimes scan.TimeSpan
+	// Rejoined names a join's other input if the events must be read again for its change. JoinFiles is the joins' files, in a replay.
 	Rejoined  string
 	JoinFiles []folder.File
 	// Units, Shuffled and Verdicts are what one round has sent to a later one.
@@ -101,6 +104,9 @@ type Job struct {
 	JoinTables []record.JoinTable
 	Joined     []string
 	UnitBySize bool
+	// Tables has the path of each join's listing. Changes is the spill file of what has changed in those, if anything has.
+	Tables  []string
+	Changes string
 	// Filled is for a report with a fill.
 	Filled    filling
 	Forgotten folder.Erasures
@@ -167,6 +173,7 @@ var Program = tasks.Define("Incremental",
 	tasks.Round("Probe", (*Plan).probeTasks, chunkTask.probe, (*Plan).joinShuffled),
 	tasks.Round("Dedupe", (*Plan).shuffledTasks, shuffledTask.dedupe, (*Plan).joinDeduped),
 	tasks.Round("Apply", (*Plan).applyTasks, chunkTask.apply, (*Plan).joinApplied),
+	tasks.Round("Rejoin", (*Plan).rejoinTasks, chunkTask.rejoin, (*Plan).joinApplied).If(func(p *Plan) bool { return p.Job.Settings.Joins != nil }),
 	tasks.Round("Collect", (*Plan).collectTasks, chunkTask.collect, (*Plan).joinShuffled),
 	tasks.Once("CollectKeptFills", (*Plan).collectKeptFills).If((*Plan).mayFill),
 	tasks.Round("CountFilled", (*Plan).countFilledTasks, shuffledTask.countFilled, (*Plan).checkFilled).If((*Plan).mayFill),

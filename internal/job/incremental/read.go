@@ -41,6 +41,14 @@ func (c *chunk) note(j *Job, r *row, s status) {
 		c.FirstLateLoaded = r.Cursor
 	}
 	c.Counts[s]++
+	if r.present {
+		c.Joins.note(len(j.Settings.Joins), r, s)
+	}
+}
+
+// resetCounts comes before every row is noted again.
+func (c *chunk) resetCounts() {
+	c.Counts, c.Joins, c.Waiting, c.FirstLateLoaded = [statuses]int64{}, joinAccounts{}, scan.TimeSpan{}, 0
 }
 
 // enter puts the chunks that have been read in the index, and settles what they replace. It gives all that was read.

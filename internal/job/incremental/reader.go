@@ -45,6 +45,12 @@ func readTogether(ctx context.Context, all []chunkTask) ([]readResult, error) {
 			return nil, err
 		}
 		r.Packs = packs
+		if r.joined != nil {
+			if packs, err = r.joined.states.close(ctx); err != nil {
+				return nil, err
+			}
+			r.Packs, r.Matches = append(r.Packs, packs...), r.joined.JoinCounts()
+		}
 		results = append(results, r.readResult)
 	}
 	return results, nil
@@ -84,6 +90,8 @@ type chunkReader struct {
 	// erased is nil unless a value has been forgotten, and combiner unless the job's events can be combined.
 	erased   *erase.Lines
 	combiner *chunkCombiner
+	// joined is nil unless the job has a join.
+	joined *joinedChunk
 
 	// The rest is of the chunk in hand.
 	chunk    *chunk
@@ -110,13 +118,19 @@ func (t *chunkTask) newReader(ctx context.Context) (*chunkReader, error) {
 		erased: j.erasedLines(), combiner: j.newCombiner(), rows: spareRows.Get().(*rowsWriter),
 	}
 	chain.DeriveTime = r.deriveTime
-	return r, nil
+	if j.Settings.Joins != nil {
+		r.joined, err = r.newJoinedChunk(ctx)
+	}
+	return r, err
 }
 
 var spareRows = sync.Pool{New: func() any { return new(rowsWriter) }}
 
 func (r *chunkReader) release() {
 	r.states.discard()
+	if r.joined != nil {
+		r.joined.states.discard()
+	}
 	spareRows.Put(r.rows)
 }
 
@@ -141,6 +155,11 @@ func (r *chunkReader) end(ctx context.Context) (err error) {
 	c := r.chunk
 	if c.Rejected, err = closeOne(r.rejected); err != nil {
 		return err
+	}
+	if c.Stored = r.joined != nil; c.Stored {
+		if err := r.endJoined(ctx); err != nil {
+			return err
+		}
 	}
 	if c.Rows, err = r.states.write(ctx, c, c.Counts[pending], r.rows.keys, r.rows.ids, r.rows.rest); err != nil {
 		return err
@@ -180,20 +199,23 @@ func (r *chunkReader) take(batch *source.Batch) error {
 	}
 	events := &r.chain.Events
 	r.noteDropped()
-	if r.erased != nil { // A key that is joined or computed is not in the record.
+	if r.Compiled.Amends() && r.Schedule.Cursor != "" {
+		r.chain.Require(cursorTime, record.MissingTime(r.Schedule.Cursor))
+	}
+	if r.erased != nil { // A key that is computed is not in the record.
 		events.Rows = slices.DeleteFunc(events.Rows, func(row int32) bool { return r.countForgotten(r.erased.Key(events.Keys.Of(row))) })
 	}
 	plain := true
 	for _, row := range events.Rows {
 		r.keep(row)
-		plain = plain && r.row.id.Hi == 0 && r.row.excluded == pending
+		plain = plain && r.row.isPlain()
 	}
 	for _, rejected := range r.chain.Rejected {
 		r.rejected.Buffer = folder.AppendRejected(r.rejected.Buffer, rejected.Rejection, r.sourceOf(rejected.Row), batch.Raw(rejected.Row))
 		r.rejected.Wrote()
 	}
 	r.scanned.Count(r.chain.Projection, r.sourceOf)
-	if r.combiner == nil {
+	if r.combiner == nil || r.joined != nil {
 		return nil
 	}
 	return r.combiner.add(r.chain.Projection, plain)
@@ -221,19 +243,52 @@ func (r *chunkReader) keep(n int32) {
 	if r.erased != nil {
 		kept.values, _ = r.erased.Blank.Values(kept.values)
 	}
+	kept.amendable = amendable{present: r.Compiled.Stores()}
+	if chain.Versions != nil {
+		r.setVersion(n)
+	}
 	if kept.id.Hi == 0 {
 		kept.digest = xxh3.Hash(chain.Batch.Raw(n))
 	}
-	switch {
-	case r.Compiled.NamedSessions() && isNullKey(kept.key) || r.units.none(kept.Time):
+	switch windowless := r.Compiled.NamedSessions() && isNullKey(kept.key) || r.units.none(kept.Time); {
+	case kept.void != notVoid:
+	case windowless && kept.version != nil: // It still replaces the earlier ones.
+		kept.void = windowlessVersion
+	case windowless:
 		kept.excluded = noSession
 	case r.sentLate[n]:
 		kept.excluded = lateSent
 	}
-	r.rows.add(kept)
-	c.Times.Add(kept.Time)
+	if chain.Events.Time[n] != record.NoTime {
+		c.Times.Add(kept.Time)
+	}
 	c.Cursors.Add(kept.Cursor)
-	c.note(r.Job, kept, pending)
+	if r.joined != nil {
+		r.joined.hold(chain.Projection, n, *kept)
+	} else {
+		r.write(kept)
+	}
+}
+
+func (r *chunkReader) write(kept *row) {
+	r.rows.add(kept)
+	r.chunk.note(r.Job, kept, pending)
+}
+
+// setVersion gives the row in hand its version. One that doesn't count needs no time, and then has the run's.
+func (r *chunkReader) setVersion(n int32) {
+	v, kept := &r.chain.Versions[n], &r.row
+	kept.id, kept.version, kept.content = v.ID, v.Number, v.Content
+	kept.void = [...]void{record.Counts: notVoid, record.Filters: filteredVersion, record.Deletes: deletingVersion}[v.Effect]
+	if kept.Time != record.NoTime {
+		return
+	}
+	if kept.Time = r.chain.FurtherTimes[eventTime][n]; kept.Time == record.NoTime {
+		kept.Time = r.Settings.Now.Millis
+	}
+	if kept.Cursor = kept.Time; r.Schedule.Cursor != "" {
+		kept.Cursor = r.chain.FurtherTimes[cursorTime][n]
+	}
 }
 
 func isNullKey(key []byte) bool {

@@ -1,12 +1,14 @@
 package incremental
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 
 	"github.com/zeebo/xxh3"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/base/decimal"
 	"github.com/tidemark-stream/tidemark/internal/base/keytable"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/batch/scan"
@@ -25,16 +27,27 @@ type claim struct {
 	status  status
 	// withdrawn says that the row no longer competes for its id.
 	withdrawn bool
+	// version is nil unless the job has them, and content is then the row's own. Removes says that it is in no session.
+	version decimal.Tuple
+	removes bool
 }
 
 func claimOf(c *chunk, i int, r *row, s status) claim {
-	return claim{Rank: r.Rank, chunk: c.Number, row: i, record: r.record, content: xxh3.HashSeed(r.values, xxh3.Hash(r.key)), id: r.id, status: s, withdrawn: c.Dropped}
+	made := claim{Rank: r.Rank, chunk: c.Number, row: i, record: r.record, content: r.content, id: r.id, status: s, withdrawn: c.Dropped, version: r.version, removes: r.void >= filteredVersion}
+	if r.version == nil {
+		made.content = xxh3.HashSeed(r.values, xxh3.Hash(r.key))
+	}
+	return made
 }
 
 func (c *claim) append(dst []byte) []byte {
 	dst = binary.AppendVarint(binary.AppendVarint(c.id.Append(dst), c.Cursor), c.Time-c.Cursor)
 	dst = binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(dst, uint64(c.chunk)), uint64(c.row)), uint64(c.record)-uint64(c.row))
-	return append(binary.LittleEndian.AppendUint64(dst, c.content), byte(c.status)<<1|bit(c.withdrawn))
+	dst = append(binary.LittleEndian.AppendUint64(dst, c.content), byte(c.status)<<1|bit(c.withdrawn))
+	if c.version == nil {
+		return append(dst, 0)
+	}
+	return wire.AppendBytes(append(dst, 1+bit(c.removes)), c.version)
 }
 
 func readClaim(r *wire.Reader) (c claim) {
@@ -43,6 +56,9 @@ func readClaim(r *wire.Reader) (c claim) {
 	c.record, c.content = int64(c.row)+int64(r.Uint()), r.Fixed()
 	flags := r.Uint()
 	c.status, c.withdrawn = status(flags>>1), flags&1 == 1
+	if kind := r.Uint(); kind > 0 {
+		c.version, c.removes = bytes.Clone(r.Bytes()), kind == 2
+	}
 	return c
 }
 
@@ -204,7 +220,7 @@ func (t shuffledTask) trim(ctx context.Context) (result trimResult, err error) {
 	}
 	err = t.Job.work().Items(ctx, t.Items, func(r *wire.Reader) {
 		s, touches, c := next(r)
-		if !c.withdrawn {
+		if !c.withdrawn && !c.removes {
 			s.first = min(s.first, c.Cursor)
 		}
 		if touches && !s.touched {
@@ -218,7 +234,7 @@ func (t shuffledTask) trim(ctx context.Context) (result trimResult, err error) {
 	claims, verdicts, ids, longest := spill.NewOutbox(), spill.NewOutbox(), newUnitsWriter(), settings.Hours(24*t.Job.Schedule.MaxSessionDays)
 	err = t.Job.work().Items(ctx, t.Items, func(r *wire.Reader) {
 		s, _, c := next(r)
-		if !c.withdrawn && t.Job.Compiled.NamedSessions() && eventtime.OverLong(c.Cursor, s.first, longest) {
+		if !c.withdrawn && !c.removes && t.Job.Compiled.NamedSessions() && eventtime.OverLong(c.Cursor, s.first, longest) {
 			c.withdrawn = true
 			c.decide(verdicts, overLong)
 		}

@@ -173,6 +173,9 @@ func (p *Plan) lackingIn(ctx context.Context, chunks, others []int) (lacking int
 		for i := 0; i < len(chunks) && err == nil; i++ {
 			err = p.Job.visit(ctx, &p.Index.Chunks[chunks[i]], func(_ int, r *row, keyHash uint64, _ status) error {
 				identity := xxh3.HashSeed(r.values, keyHash+uint64(r.Time))
+				if r.present {
+					identity = r.recordHash()
+				}
 				if left := counts[identity] + by; left >= 0 {
 					counts[identity], lacking = left, lacking+int64(by)
 				}

@@ -20,11 +20,13 @@ type accounts struct {
 	Tally      folder.Tally      `json:"tally"`
 	RejectedBy folder.Rejections `json:"rejected_by,omitempty"`
 	Counts     [statuses]int64   `json:"counts"`
+	Joins      joinAccounts      `json:"joins,omitzero"`
 }
 
 func (a *accounts) add(c *chunk) {
 	a.Tally.Add(c.Tally)
 	a.RejectedBy.Add(c.RejectedBy)
+	a.Joins.add(c.Joins)
 	for s, n := range c.Counts {
 		a.Counts[s] += n
 	}
@@ -120,7 +122,7 @@ func (p *Plan) recentTimes(ctx context.Context) (times []int64, err error) {
 		var own []int64
 		err = p.Job.visit(ctx, c, func(_ int, r *row, _ uint64, s status) error {
 			passed++
-			if s != pending && s.plain() != duplicate && passed%stride == 0 {
+			if s != pending && s.plain() != duplicate && r.void < filteredVersion && passed%stride == 0 {
 				own = append(own, r.Time)
 			}
 			return nil
@@ -166,7 +168,7 @@ func (p *Plan) retain(ctx context.Context) error {
 			}
 			*c = chunk{
 				ID: c.ID, Parent: c.Parent, End: c.End, Name: c.Name, Unfinished: c.Unfinished,
-				Tally: c.Tally, RejectedBy: c.RejectedBy, Counts: c.Counts, Expired: true,
+				Tally: c.Tally, RejectedBy: c.RejectedBy, Counts: c.Counts, Joins: c.Joins, Expired: true,
 			}
 		}
 	}
@@ -208,7 +210,7 @@ func (p *Plan) earliestNeeded(ctx context.Context) (needed int64, err error) {
 	for i := 0; i < len(p.Index.Chunks) && err == nil; i++ {
 		if c := &p.Index.Chunks[i]; c.Times.Known && c.Times.Least < before {
 			err = j.visit(ctx, c, func(_ int, r *row, keyHash uint64, s status) error {
-				if s.plain() == counted && r.Time < before {
+				if r.adds(s) && r.Time < before {
 					times[keyHash] = append(times[keyHash], r.Time)
 				}
 				return nil

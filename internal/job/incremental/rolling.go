@@ -58,7 +58,10 @@ type repeatable map[uint64]int
 // stored has only the second.
 func identities(r *row, keyHash uint64) [2]uint64 {
 	kept := xxh3.HashSeed(r.values, keyHash+r.id.Lo+uint64(r.Time)*0x9e3779b97f4a7c15+uint64(r.Cursor))
-	if r.digest == 0 {
+	switch {
+	case r.present:
+		return [2]uint64{r.recordHash(), kept}
+	case r.digest == 0:
 		return [2]uint64{kept, kept}
 	}
 	return [2]uint64{r.digest + keyHash, kept}

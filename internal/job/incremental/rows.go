@@ -64,7 +64,11 @@ type row struct {
 	digest uint64
 	// excluded is noSession, lateSent or duplicate for a row that can't count, and else pending.
 	excluded status
+	amendable
 }
+
+// isPlain reports whether the row counts as soon as it is reached, whatever the others are.
+func (r *row) isPlain() bool { return r.id.Hi == 0 && r.excluded == pending && r.void == notVoid }
 
 // A rows file holds three columns: 8 bytes of each row's key hash, 8 of its id,
 // and then the rest. So a search for keys or ids reads only a small part.
@@ -84,8 +88,8 @@ func (w *rowsWriter) add(r *row) {
 	w.keys, w.ids = binary.LittleEndian.AppendUint64(w.keys, wire.HashOf(r.key).Lo), binary.LittleEndian.AppendUint64(w.ids, r.id.Lo|r.digest)
 	w.rest = binary.AppendVarint(binary.AppendVarint(w.rest, r.Cursor-w.cursor), r.Time-r.Cursor)
 	w.rest = binary.AppendUvarint(binary.AppendUvarint(w.rest, uint64(r.record-w.record)), uint64(r.line-w.line))
-	w.rest = binary.LittleEndian.AppendUint64(append(w.rest, byte(r.excluded)), r.id.Hi)
-	w.rest = wire.AppendBytes(wire.AppendBytes(w.rest, r.key), r.values)
+	w.rest = binary.LittleEndian.AppendUint64(append(w.rest, byte(r.excluded)|r.flags()), r.id.Hi)
+	w.rest = r.append(wire.AppendBytes(wire.AppendBytes(w.rest, r.key), r.values))
 	w.cursor, w.record, w.line = r.Cursor, r.record, r.line
 }
 
@@ -133,13 +137,18 @@ func (s stored) each(visit func(i int, r *row, keyHash uint64) error) error {
 	rest, r := wire.NewReader(s.data[2*columnWidth*n:]), row{}
 	for i := range n {
 		r.Cursor += rest.Int()
-		r.Time, r.record, r.line, r.excluded = r.Cursor+rest.Int(), r.record+int64(rest.Uint()), r.line+int64(rest.Uint()), status(rest.Uint())
+		r.Time, r.record, r.line = r.Cursor+rest.Int(), r.record+int64(rest.Uint()), r.line+int64(rest.Uint())
+		flags := rest.Uint()
+		r.excluded = status(flags &^ (hasAmendable | hasVersion))
 		r.id = wire.Hash{Hi: rest.Fixed(), Lo: binary.LittleEndian.Uint64(s.data[columnWidth*(n+i):])}
 		r.key, r.values, r.digest = rest.Bytes(), rest.Bytes(), 0
+		if r.present || flags >= hasAmendable {
+			r.amendable = readAmendable(&rest, flags)
+		}
 		if r.id.Hi == 0 {
 			r.id.Lo, r.digest = 0, r.id.Lo
 		}
-		if rest.Err() != nil || r.excluded > lateSent && r.excluded != duplicate {
+		if rest.Err() != nil || r.void == voids || r.excluded > lateSent && r.excluded != duplicate {
 			return wire.ErrDamaged
 		}
 		if s.status[i]&onceLateSent != 0 {

@@ -109,6 +109,8 @@ func Files(ctx context.Context, run folder.Run, summary *folder.Summary) (erased
 		case r.file.HoldsFills():
 			err = r.fills(ctx, &erased.Stored, summary.Settings, match.Key)
 		case summary.Kind == folder.KindIncremental && r.file.Input == "":
+		case r.file.Holds(folder.ListingExtension):
+			err = r.table(ctx, &erased.Stored, summary)
 		case r.file.Holds(folder.EventsExtension) || r.file.Holds(folder.RecordsExtension):
 			err = r.entries(ctx, &erased.Stored, NewStored(summary), &stale)
 		case r.file.In(folder.Late):

@@ -25,7 +25,9 @@ type Stored struct {
 
 // NewStored gives nil if the summary has nothing forgotten.
 func NewStored(summary *folder.Summary) *Stored {
-	projection, err := record.NewProjection(record.Spec{Reading: summary.Settings.Reading})
+	spec := record.Spec{Reading: summary.Settings.Reading}
+	spec.Keys = summary.KeyFields()
+	projection, err := record.NewProjection(spec)
 	if err != nil || len(summary.Forgotten) == 0 { // Whatever runs the job reports the fault.
 		return nil
 	}

@@ -3,7 +3,9 @@ package erase
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
@@ -51,6 +53,28 @@ func (s *Stored) rewriteTable(ctx context.Context, run folder.Run, file folder.F
 		writeErr = storage.WriteFile(ctx, storage.Join(run.Dir, file.Path), storage.Durable, parts...)
 	})
 	return cmp.Or(err, writeErr)
+}
+
+// table takes the file of a listing whose segments the summary has too.
+func (r rewriter) table(ctx context.Context, erased *int64, summary *folder.Summary) error {
+	listing, err := store.ReadListing(ctx, r.run, r.file.Path)
+	before, match := *erased, NewStored(summary)
+	for i := 0; i < len(listing.Segments) && err == nil; i++ {
+		at := slices.IndexFunc(summary.Files, func(file folder.File) bool { return file.Path == listing.Segments[i].Path })
+		if at < 0 {
+			return fmt.Errorf("%s names %s, which the summary doesn't list; restore the folder from a backup", r.file.Path, listing.Segments[i].Path)
+		}
+		err = rewriter{r.run, &summary.Files[at], at}.entries(ctx, erased, match, nil)
+		listing.Segments[i] = summary.Files[at]
+	}
+	if err != nil || *erased == before {
+		return err
+	}
+	listing.Segments = slices.DeleteFunc(listing.Segments, func(file folder.File) bool { return file.Path == "" })
+	written, err := listing.Write(r.create(ctx, folder.State))
+	written.Input, written.Commit, written.CommittedAt = r.file.Input, r.file.Commit, r.file.CommittedAt
+	*r.file = written
+	return err
 }
 
 // Notes clears the keys that the notes of a live folder's joins quote, where one is forgotten.

@@ -138,29 +138,46 @@ func (r *eventReader) read(ctx context.Context, times eventtime.Spans) error {
 	if err != nil || segments == nil {
 		return err
 	}
-	rulings, err := r.rulings(ctx, times)
-	if err != nil {
-		return err
-	}
 	if err := r.useRecords(ctx, times); err != nil {
 		return err
 	}
-	for _, s := range segments {
-		err := s.Each(ctx, times, func(e *store.Entry) {
+	err = r.EachCounting(ctx, times, r.add)
+	r.flush()
+	return cmp.Or(err, r.err)
+}
+
+// EachCounting visits the stored events of some times that count.
+func (f *Folder) EachCounting(ctx context.Context, times eventtime.Spans, visit func(*store.Entry)) error {
+	rulings, err := f.rulings(ctx, times)
+	if err != nil {
+		return err
+	}
+	segments, err := f.open(ctx, folder.EventsExtension, "", times)
+	for i := 0; i < len(segments) && err == nil; i++ {
+		err = segments[i].Each(ctx, times, func(e *store.Entry) {
 			flags := e.Flags
 			if ruling, ruled := rulings[e.Serial]; ruled {
 				flags = ruling.flags
 			}
-			if flags&store.Void == 0 && !r.isReplaced("", e) {
-				r.add(e)
+			if flags&store.Void == 0 && !f.isReplaced("", e) && (!f.Amends() || e.Event().Effect == record.Counts) {
+				visit(e)
 			}
 		})
-		if err != nil {
-			return err
-		}
 	}
-	r.flush()
-	return r.err
+	return err
+}
+
+// EachRecord visits those of a join with a stream that the events of some times may match.
+func (f *Folder) EachRecord(ctx context.Context, number int, events eventtime.Window, visit func(*store.Entry)) error {
+	records, err := f.recordsOf(ctx, number, eventtime.Spans{store.SpanOf(events)})
+	for i := 0; i < len(records.Segments) && err == nil; i++ {
+		err = records.Segments[i].Each(ctx, eventtime.Spans{store.SpanOf(records.Join.Search().Records(events))}, func(e *store.Entry) {
+			if _, counts := records.Rank(e); counts {
+				visit(e)
+			}
+		})
+	}
+	return err
 }
 
 // A ruling stands until one of a later batch.
@@ -224,9 +241,6 @@ func (f *Folder) recordsOf(ctx context.Context, number int, times eventtime.Span
 
 func (r *eventReader) add(e *store.Entry) {
 	event, watermark := e.Event(), eventtime.BeginningOfTime
-	if event.Effect != record.Counts {
-		return
-	}
 	if r.provisional {
 		watermark = e.Watermark()
 	}

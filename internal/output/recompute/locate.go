@@ -141,30 +141,25 @@ func (l *locator) rule(all []candidate) {
 			l.copies++
 		}
 		if c.Effect == record.Counts {
-			ruling.Serial = l.ownSerial()
+			ruling.Serial = l.OwnSerial()
 			l.rulings.AddRuling(&ruling)
 			l.touch(c.Time.Millis)
 		}
 	}
 }
 
-// ownSerial comes after all that the folder has, and before the job's next batch.
-func (f *Folder) ownSerial() folder.Serial {
+// OwnSerial comes after all that the folder has, and before the job's next batch.
+func (f *Folder) OwnSerial() folder.Serial {
 	return folder.Serial{Batch: 2*f.Progress.Batch + 1, N: int64(f.Summary.Generation) << 32}
 }
 
-// greatest gives the place of the version that counts, or -1.
-func (l *locator) greatest(versions []candidate) int {
-	amendments := core.NewAmendments[int](l.Rules)
+// greatest gives the place of the version that counts, unless it removes its id.
+func (l *locator) greatest(versions []candidate) (place int) {
+	amendments := core.NewAmendments[struct{}](l.Rules)
 	for i, c := range versions {
-		v := core.Version[int]{Number: c.Number, Content: c.Content, Time: c.Time.Millis, Watermark: eventtime.BeginningOfTime, Record: i}
-		if c.Effect != record.Counts {
-			v.Time = eventtime.NoTime
+		if amendments.Supersedes(wire.Hash{}, c.Number, c.Content) {
+			place = i
 		}
-		amendments.Add(wire.Hash{}, v)
 	}
-	if counted := amendments.Counted(wire.Hash{}); counted != nil {
-		return counted.Record
-	}
-	return -1
+	return place
 }

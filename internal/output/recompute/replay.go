@@ -1,7 +1,6 @@
 package recompute
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -47,11 +46,20 @@ func PlanReplay(ctx context.Context, run folder.Run, summary *folder.Summary, ea
 	if err != nil {
 		return nil, err
 	}
-	l, r := &locator{Folder: f}, &Replay{Summary: f.Summary, Changes: f.changes(), Dead: f.Dead(f.Progress), Batch: f.Progress.Batch}
-	if err := cmp.Or(l.locate(ctx, r.Changes), eachLate(l.addMiss)); err != nil {
+	l := &locator{Folder: f}
+	if err := eachLate(l.addMiss); err != nil {
 		return nil, err
 	}
-	if r.Rulings, err = l.rulings.Flush(ctx, run, f.Plan, 0); err != nil {
+	return f.planReplay(ctx, l, nil, size)
+}
+
+// planReplay also computes some windows that may have expired.
+func (f *Folder) planReplay(ctx context.Context, l *locator, also eventtime.Spans, size int64) (_ *Replay, err error) {
+	r := &Replay{Summary: f.Summary, Changes: f.changes(), Dead: f.Dead(f.Progress), Batch: f.Progress.Batch}
+	if err := l.locate(ctx, r.Changes); err != nil {
+		return nil, err
+	}
+	if r.Rulings, err = l.rulings.Flush(ctx, f.Run, f.Plan, 0); err != nil {
 		return nil, err
 	}
 	f.Summary.Files = slices.Concat(f.Summary.Files, r.Rulings)
@@ -62,7 +70,7 @@ func PlanReplay(ctx context.Context, run folder.Run, summary *folder.Summary, ea
 		all = eventtime.Spans{{From: all[0].From, To: f.Of(store.AllTime).To}}
 		r.Stale = all
 	}
-	r.Tasks, err = f.divide(ctx, store.Within(all, healable), size)
+	r.Tasks, err = f.divide(ctx, store.Union(store.Within(all, healable), also), size)
 	return r, err
 }
 

@@ -152,6 +152,16 @@ func (s *Segment) Each(ctx context.Context, times eventtime.Spans, visit func(*E
 	})
 }
 
+// First visits the first entry, if there is one.
+func (s *Segment) First(ctx context.Context, visit func(*Entry)) error {
+	return s.read(ctx, s.blocks[:min(1, len(s.blocks))], nil, func(_ int, block []byte) error {
+		var e Entry
+		ReadEntry(new(wire.NewReader(block)), &e)
+		visit(&e)
+		return nil
+	})
+}
+
 // Search visits the entries that are wanted, and reads only the pages and blocks that may have one.
 func (s *Segment) Search(ctx context.Context, w *Wanted, visit func(*Entry)) error {
 	inTime := s.blocksWithin(eventtime.Spans{SpanOf(w.times)})

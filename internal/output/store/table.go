@@ -60,6 +60,14 @@ func (l *Listing) Tally() folder.Tally {
 	return all
 }
 
+// Size is that of its segments.
+func (l *Listing) Size() (size int64) {
+	for _, file := range l.Segments {
+		size += file.Bytes
+	}
+	return size
+}
+
 // Write stores the listing. It has a checksum of its own, since a live folder's summary doesn't list it.
 func (l *Listing) Write(w *folder.Writer) (folder.File, error) {
 	defer w.Discard()
@@ -107,6 +115,19 @@ func (l *Listing) Records(ctx context.Context, run folder.Run, join settings.Joi
 		rank, listed := ranks[e.Serial.Batch]
 		return rank, listed
 	}}, err
+}
+
+// Size is about how many bytes of them the events of some times need.
+func (r Records) Size(events eventtime.Window) (size int64) {
+	needed := r.Join.Search().Records(events)
+	for _, s := range r.Segments {
+		for times, bytes := range s.Blocks {
+			if times.Overlaps(needed) {
+				size += bytes
+			}
+		}
+	}
+	return size
 }
 
 // Table has the records that the events of some times may match, late ones too.

@@ -1,0 +1,158 @@
+package archive
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
+	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/core"
+	"github.com/tidemark-stream/tidemark/internal/input/record"
+	"github.com/tidemark-stream/tidemark/internal/input/source"
+	"github.com/tidemark-stream/tidemark/internal/output/erase"
+	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/output/store"
+	"github.com/tidemark-stream/tidemark/internal/plan"
+	"github.com/tidemark-stream/tidemark/internal/settings"
+)
+
+func (im *Import) takeEvents(ctx context.Context) error {
+	counting, err := im.chooseVersions(ctx)
+	if err != nil {
+		return err
+	}
+	im.Scanned = folder.Scanned{}
+	ids := map[folder.StoredID]bool{}
+	err = im.read(ctx, func(p *record.Projection, row int32, place int64) {
+		id, t := p.ID(row), p.Events.Time[row]
+		if counting != nil {
+			id = p.Versions[row].ID
+		}
+		removes := counting != nil && p.Versions[row].Effect != record.Counts
+		if counting != nil && counting[id] != place || !removes && (!im.holds(t) || ids[folder.StoredID{ID: id, Time: t}]) {
+			return
+		}
+		im.entry.SetEvent(p, row, id)
+		if removes { // It keeps an earlier version that comes again from counting.
+			im.entry.Time = im.Times.End - 1
+		} else {
+			im.count(t, 1)
+		}
+		if id != (wire.Hash{}) {
+			ids[folder.StoredID{ID: id, Time: t}] = true
+		}
+		im.add(&im.entry)
+	})
+	if err != nil {
+		return err
+	}
+	return im.compare(ctx, ids)
+}
+
+func (im *Import) add(e *store.Entry) {
+	e.Serial, e.Behind, e.Flags = im.nextSerial(), 0, 0
+	if im.Amends() { // The folder may have a greater version of the id, at another time.
+		e.Flags = store.First
+		im.pending.AddChange(store.ChangeOfID(e, store.AllTime))
+	}
+	im.pending.AddEvent(e)
+}
+
+// chooseVersions gives the place in the archive of each id's greatest version, or nil in a job with none.
+func (im *Import) chooseVersions(ctx context.Context) (map[wire.Hash]int64, error) {
+	if !im.Amends() {
+		return nil, nil
+	}
+	counting, amendments := map[wire.Hash]int64{}, core.NewAmendments[struct{}](im.Rules)
+	return counting, im.read(ctx, func(p *record.Projection, row int32, place int64) {
+		if v := &p.Versions[row]; amendments.Supersedes(v.ID, v.Number, v.Content) {
+			counting[v.ID] = place
+		}
+	})
+}
+
+// read visits the events that hold no forgotten value, each with its place in the archive.
+func (im *Import) read(ctx context.Context, visit func(p *record.Projection, row int32, place int64)) error {
+	spec, erased := im.spec(record.BeforeJoins), erase.NewStored(im.Summary)
+	sample, err := record.TakeSample(ctx, im.Events, spec)
+	if err != nil {
+		return err
+	}
+	spec.Units = sample.Units
+	chain, err := plan.NewChain(ctx, spec)
+	for i := 0; i < len(im.Events) && err == nil; i++ {
+		chain.Now = time.Now().UnixMilli()
+		err = source.EachBatch(ctx, im.Events[i], chain.Wanted(), chain.Fields, func(batch *source.Batch) error {
+			if err := chain.Run(batch); err != nil {
+				return err
+			}
+			for _, row := range chain.Events.Rows {
+				if erased != nil {
+					im.entry.SetEvent(chain.Projection, row, wire.Hash{})
+				}
+				if !erased.Event(&im.entry) {
+					visit(chain.Projection, row, im.Scanned.Tally.Read+int64(row))
+				}
+			}
+			for _, row := range chain.Moving {
+				if t := chain.Events.Time[row]; im.holds(t) && t > im.Greatest.Or(eventtime.NoTime) {
+					im.Greatest = settings.At(t)
+				}
+			}
+			im.Scanned.Count(chain.Projection, func(row int32) folder.Source {
+				return folder.Source{File: im.Events[i].Name, Line: int64(batch.Record(row).Line)}
+			})
+			return im.flush(ctx, store.FullSegment)
+		})
+	}
+	if err != nil {
+		return err
+	}
+	im.Scanned.Finish(chain.Projection)
+	return im.Scanned.Check(sample, chain.Fields)
+}
+
+// partOf gives the times within which events are counted together: a window, or with sessions an hour.
+func (im *Import) partOf(t int64) eventtime.Window {
+	if hour := time.Hour.Milliseconds(); im.Sessions() {
+		start := t - (t%hour+hour)%hour
+		return eventtime.Window{Start: start, End: start + hour}
+	}
+	return im.Rules.Windows.At(im.Rules.Windows.Of(t).To - 1)
+}
+
+func (im *Import) count(t int64, side int) {
+	start := im.partOf(t).Start
+	counts := im.balance[start]
+	counts[side]++
+	im.balance[start] = counts
+}
+
+// compare goes through the events that the archive replaces. A late one with an id that it lacks may have come since it was made,
+// and so stays.
+func (im *Import) compare(ctx context.Context, archived map[folder.StoredID]bool) error {
+	err := im.EachCounting(ctx, eventtime.Spans{store.SpanOf(im.Times)}, func(e *store.Entry) {
+		id := wire.NewReader(e.Key(store.IDKey))
+		if id.More() && e.Behind > im.Rules.Corrections.Milliseconds() && !archived[folder.StoredID{ID: id.Hash(), Time: e.Time}] {
+			im.add(new(*e))
+		} else {
+			im.count(e.Time, 0)
+		}
+	})
+	for _, start := range slices.Sorted(maps.Keys(im.balance)) {
+		if counts := im.balance[start]; counts[1] < counts[0] {
+			im.Lack(im.partOf(start), "event", counts[0], counts[1])
+		}
+	}
+	return err
+}
+
+// Lack adds to Lacking.
+func (im *Import) Lack(times eventtime.Window, unit string, has, gets int64) {
+	im.Lacking = append(im.Lacking, fmt.Sprintf("%s to %s has %s, and would get %s",
+		eventtime.FormatTime(max(times.Start, eventtime.EarliestTime)), eventtime.FormatTime(times.End), textfmt.Count(has, unit), textfmt.Number(gets)))
+}
