@@ -123,7 +123,15 @@ func (job BackfillJob) computeArchive(ctx context.Context, work *backfill.Job, s
 	s.Joins = nil
 	for _, spec := range summary.Settings.Joins {
 		input, with := settings.JoinInput(spec)
-		s.Joins = append(s.Joins, with(source.PathFrom(summary.WorkDir, input)))
+		switch {
+		case !slices.Contains(summary.Inputs, input):
+			input = source.PathFrom(summary.WorkDir, input)
+		case len(archive.Inputs) == 1: // The events are joined with their own input.
+			input = archive.Inputs[0]
+		default:
+			return settings.Usage(fmt.Errorf("the events of %s are joined with their own input, so name the archive as one folder or pattern", job.Dir))
+		}
+		s.Joins = append(s.Joins, with(input))
 	}
 	s.AllowedLateness, s.LateRule, s.WatermarkPer, s.Now = Duration(eventtime.Unlimited), "", "", Instant{}
 	s.Reading = s.ForArchive()

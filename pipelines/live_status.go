@@ -76,8 +76,9 @@ func (s LiveStatus) String() string {
 		parts = append(parts, fmt.Sprintf("%s rejected, mostly %s", textfmt.Share(s.Summary.Rejected, folder.Wanted(s.Summary.Tally)), s.Summary.RejectedBy.Commonest()))
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Summary.Joins)) {
-		j := s.Summary.Joins[name]
-		parts = append(parts, name+" "+textfmt.Share(j.Matched, j.Matched+j.Unmatched)+" matched")
+		if j := s.Summary.Joins[name]; j.Matched+j.Unmatched > 0 {
+			parts = append(parts, name+" "+textfmt.Share(j.Matched, j.Matched+j.Unmatched)+" matched")
+		}
 	}
 	if s.Note != "" {
 		return strings.Join(parts, ", ") + "; " + s.Note

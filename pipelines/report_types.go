@@ -37,6 +37,8 @@ type (
 	File = folder.File
 	// Area is a subfolder of the output: "results", "late", "rejected" or "state".
 	Area = folder.Area
+	// JoinReading has the Format, TimeUnit and Fields with which a join's other input is read, where they aren't the job's.
+	JoinReading = settings.JoinReading
 	// AggregateHistory is a folder's record of the aggregates that were added and taken out.
 	AggregateHistory = aggregate.History
 	// A TimeRange is the windows that lie wholly between From, which may be unset, and Before.

@@ -50,7 +50,15 @@ func NewJoin(reach timeindex.Reach) *Join {
 }
 
 // AddRecord copies a record of the other input.
-func (j *Join) AddRecord(record timeindex.Row) { j.fresh = record.Append(j.fresh) }
+func (j *Join) AddRecord(record timeindex.Row) { j.fresh = record.Append(doubled(j.fresh, record)) }
+
+// doubled makes room for a row with fewer copies than append would.
+func doubled(rows []byte, row timeindex.Row) []byte {
+	if room := len(row.Key) + len(row.Payload) + 32; cap(rows)-len(rows) < room {
+		return slices.Grow(rows, len(rows)+room)
+	}
+	return rows
+}
 
 // Hold copies an event.
 func (j *Join) Hold(event timeindex.Row) {
@@ -58,6 +66,7 @@ func (j *Join) Hold(event timeindex.Row) {
 		j.held = append(j.held, heldRun{earliest: eventtime.EndOfTime})
 	}
 	run := &j.held[len(j.held)-1]
+	run.rows = doubled(run.rows, event)
 	run.rows, run.earliest, run.count = event.Append(run.rows), min(run.earliest, event.Time.Millis), run.count+1
 }
 

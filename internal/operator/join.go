@@ -94,6 +94,9 @@ func (j *joiner) matchAll(rows []int32, erased *[]int32) {
 		clear(column.Cells)
 	}
 	clear(j.recent[:])
+	if table, inTable := j.Records.(*Table); inTable {
+		table.timely.Prefetch(&j.EventKeys, rows)
+	}
 	reach, known := j.Search(), len(*erased)
 	for _, row := range rows {
 		j.key = j.EventKeys.At(row)

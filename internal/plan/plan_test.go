@@ -61,6 +61,7 @@ func TestWhatEachModeSupports(t *testing.T) {
 		idle        = map[string]bool{"idle-after": true}
 	)
 	join := func(j *job) { j.Joins = []string{"shop=shops.csv on shop_id"} }
+	versionedSessions := func(j *job) { j.Window, j.ID, j.Version = "session:5m", "id", "updated" }
 	sessionsPer := func(field string) func(*job) {
 		return func(j *job) { j.Window, j.Keys, j.WatermarkPer = "session:5m", []string{"user", "file"}, field }
 	}
@@ -69,26 +70,30 @@ func TestWhatEachModeSupports(t *testing.T) {
 		edit    func(*job)
 		refused string
 	}{
-		"an unknown window":              {Mode{}, func(j *job) { j.Window = "hopping" }, "window"},
-		"no window":                      {Mode{}, func(j *job) { j.Window = "" }, "window"},
-		"no window for advice":           {Mode{Kind: Advise}, func(j *job) { j.Window = "" }, ""},
-		"sessions with one watermark":    {Mode{}, sessionsPer(""), ""},
-		"sessions with their key's":      {Mode{}, sessionsPer("user"), ""},
-		"sessions with another field's":  {Mode{}, sessionsPer("region"), "watermark-per"},
-		"sessions with each file's":      {Mode{}, sessionsPer(settings.PerFile), "watermark-per"},
-		"a join on files":                {incremental, join, ""},
-		"a join with retention":          {Mode{Kind: Incremental, Given: map[string]bool{"retain": true}}, join, "retain"},
-		"a join on a stream":             {topics, join, "join"},
-		"two settings with one reason":   {incremental, func(j *job) { j.Corrections, j.LateRule = settings.Duration(time.Hour), "event" }, "corrections"},
-		"a message's own arrival":        {topics, func(j *job) { j.Sent = "sent" }, ""},
-		"a line with no arrival":         {followed, func(j *job) { j.Sent = "sent" }, "sent"},
-		"CSV in a followed file":         {followed, func(j *job) { j.Format = "csv" }, ""},
-		"CSV in a message":               {topics, func(j *job) { j.Format = "csv" }, "format"},
-		"unlimited lateness to an end":   {topics, func(j *job) { j.AllowedLateness = settings.Duration(eventtime.Unlimited) }, ""},
-		"unlimited lateness for ever":    {Mode{Kind: Live, Endless: true}, func(j *job) { j.AllowedLateness = settings.Duration(eventtime.Unlimited) }, "allowed-lateness"},
-		"an idle topic on Dataflow":      {Mode{Kind: Live, Source: Topics, Cluster: "dataflow", Given: idle}, func(*job) {}, ""},
-		"idle subscriptions on Dataflow": {Mode{Kind: Live, Source: Subscriptions, Cluster: "dataflow", Given: idle}, func(*job) {}, "idle-after"},
-		"an estimate of a maximum":       {Mode{Kind: Estimate}, func(j *job) { j.Arrival, j.Aggregates = "at", []string{"max:x"} }, "agg"},
+		"an unknown window":                {Mode{}, func(j *job) { j.Window = "hopping" }, "window"},
+		"no window":                        {Mode{}, func(j *job) { j.Window = "" }, "window"},
+		"no window for advice":             {Mode{Kind: Advise}, func(j *job) { j.Window = "" }, ""},
+		"sessions with one watermark":      {Mode{}, sessionsPer(""), ""},
+		"sessions with their key's":        {Mode{}, sessionsPer("user"), ""},
+		"sessions with another field's":    {Mode{}, sessionsPer("region"), "watermark-per"},
+		"sessions with each file's":        {Mode{}, sessionsPer(settings.PerFile), "watermark-per"},
+		"a join on files":                  {incremental, join, ""},
+		"a join on a stream":               {topics, join, ""},
+		"a join on Dataflow":               {Mode{Kind: Live, Source: Topics, Cluster: "dataflow"}, join, "join"},
+		"a topic joined to files":          {incremental, func(j *job) { j.Joins = []string{"shop=kafka://127.0.0.1:9092/shops on shop_id"} }, "join"},
+		"a joined session":                 {Mode{Kind: Incremental, Early: []string{"shop.visit"}}, join, "join"},
+		"versions of sessions on files":    {incremental, versionedSessions, ""},
+		"versions of sessions on a stream": {topics, versionedSessions, "version"},
+		"two settings with one reason":     {incremental, func(j *job) { j.Corrections, j.LateRule = settings.Duration(time.Hour), "event" }, "corrections"},
+		"a message's own arrival":          {topics, func(j *job) { j.Sent = "sent" }, ""},
+		"a line with no arrival":           {followed, func(j *job) { j.Sent = "sent" }, "sent"},
+		"CSV in a followed file":           {followed, func(j *job) { j.Format = "csv" }, ""},
+		"CSV in a message":                 {topics, func(j *job) { j.Format = "csv" }, "format"},
+		"unlimited lateness to an end":     {topics, func(j *job) { j.AllowedLateness = settings.Duration(eventtime.Unlimited) }, ""},
+		"unlimited lateness for ever":      {Mode{Kind: Live, Endless: true}, func(j *job) { j.AllowedLateness = settings.Duration(eventtime.Unlimited) }, "allowed-lateness"},
+		"an idle topic on Dataflow":        {Mode{Kind: Live, Source: Topics, Cluster: "dataflow", Given: idle}, func(*job) {}, ""},
+		"idle subscriptions on Dataflow":   {Mode{Kind: Live, Source: Subscriptions, Cluster: "dataflow", Given: idle}, func(*job) {}, "idle-after"},
+		"an estimate of a maximum":         {Mode{Kind: Estimate}, func(j *job) { j.Arrival, j.Aggregates = "at", []string{"max:x"} }, "agg"},
 	} {
 		given := job{Reading: settings.Reading{Time: "ts"}, Timing: settings.Timing{Window: "tumbling:1m"}}
 		c.edit(&given)

@@ -13,7 +13,7 @@ const liveGroup, kafkaGroup, runnerGroup = "Live", "Kafka", "Runner"
 // flagGroups gives the headings of every command's help, and the order of the flags under each. To put a flag in a
 // group, add its name here. COMMAND.NAME is for a flag that belongs elsewhere in one command.
 var flagGroups = []struct{ title, names string }{
-	{"Input", "format pattern records field filter where id version deleted join decimal-mark"},
+	{"Input", "format pattern records field filter where id version deleted join join-archive decimal-mark"},
 	{"Time", "time arrival sent created collected loaded time-unit time-zone time-format max-future now"},
 	{"Window", "window offset session allowed-lateness corrections late-rule watermark-per key agg column fill"},
 	{"Incremental", "cursor lookback lookback-window-hours late-allowed days-late-allowed max-session max-session-days backfill-limit backfill-limit-days start-date steps replaced late-sent"},

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"log"
 	"math/rand/v2"
 	"os"
@@ -77,7 +78,12 @@ const endRecords = 2 * kafkaPartitions
 
 // fill makes a topic of a stream's events, keyed by their key, without compression.
 func (k *kafkaBench) fill(topic string, stream synthetic.Stream) error {
-	log.Printf("producing %s records", humanize.Comma(int64(stream.Events)))
+	return k.produce(topic, stream.All(), func(e synthetic.Event) int { return e.Key })
+}
+
+// produce is fill for any events, each keyed by a number.
+func (k *kafkaBench) produce(topic string, events iter.Seq[synthetic.Event], keyOf func(synthetic.Event) int) error {
+	log.Printf("producing the topic %s", topic)
 	if err := k.create(topic); err != nil {
 		return err
 	}
@@ -90,9 +96,9 @@ func (k *kafkaBench) fill(topic string, stream synthetic.Stream) error {
 			failure.Store(&err)
 		}
 	}
-	for e := range stream.All() {
-		key := strconv.AppendInt([]byte("shop-"), int64(e.Key), 10)
-		k.client.Produce(k.ctx, &kgo.Record{Topic: topic, Partition: int32(e.Key % kafkaPartitions), Key: key, Value: e.AppendJSON(make([]byte, 0, 200))}, done)
+	for e := range events {
+		key := strconv.AppendInt([]byte("shop-"), int64(keyOf(e)), 10)
+		k.client.Produce(k.ctx, &kgo.Record{Topic: topic, Partition: int32(keyOf(e) % kafkaPartitions), Key: key, Value: e.AppendJSON(make([]byte, 0, 200))}, done)
 		last = e.Arrival
 	}
 	for n := range int32(endRecords) {
@@ -105,8 +111,12 @@ func (k *kafkaBench) fill(topic string, stream synthetic.Stream) error {
 
 // drain is the headline job on a topic. Nothing is late in it, because the peers' verdicts would depend on timing.
 func (k *kafkaBench) drain(topic string, events int) *trial {
-	t := &trial{command: append([]string{k.tidemark, "window", k.address(topic), "--out", k.output(), "--allowed-lateness", noneLate.String()},
-		strings.Fields("--until end --time time --key key --where key!=end --window tumbling:1m --agg count --agg sum:amount")...)}
+	return k.drainWith(topic, events, "--key", "key", "--agg", "sum:amount")
+}
+
+func (k *kafkaBench) drainWith(topic string, events int, flags ...string) *trial {
+	t := &trial{command: slices.Concat([]string{k.tidemark, "window", k.address(topic), "--out", k.output(), "--allowed-lateness", noneLate.String()},
+		strings.Fields("--until end --time time --where key!=end --window tumbling:1m --agg count"), flags)}
 	t.check = func() error {
 		if s := (&liveJob{bench: k.bench}).standing(); s.Verdicts == nil || s.OnTime != int64(events) {
 			return fmt.Errorf("of %d events, the job has counted %v", events, s.Counts())
@@ -126,9 +136,8 @@ func kafkaThroughput(k *kafkaBench) error {
 	if err := k.inTurn(bare, ours); err != nil {
 		return err
 	}
-	shown, err := k.execute(k.tidemark, "show", k.output(), "--format", "json")
-	want, readErr := readShown(strings.NewReader(shown.stdout))
-	if err := errors.Join(err, readErr); err != nil {
+	want, err := k.shownAnswer()
+	if err != nil {
 		return err
 	}
 	speed := speedInPairs(ours, bare)
@@ -138,37 +147,42 @@ func kafkaThroughput(k *kafkaBench) error {
 
 	window, lateness := millis(time.Minute), millis(noneLate)
 	if slices.Contains(k.peers, "streams") {
-		err = k.javaPeer("Kafka Streams", 3, want, "streams", "StreamsJob", k.broker, topic, strconv.Itoa(kafkaPartitions), window, lateness, k.output())
+		_, err = k.javaPeer("Kafka Streams", 3, k.drain(topic, k.events), want, "streams", "StreamsJob", k.broker, topic, strconv.Itoa(kafkaPartitions), window, lateness, k.output())
 	}
 	if slices.Contains(k.peers, "flink") && err == nil {
-		err = k.javaPeer("Flink's Kafka job", 2, want, "flink", "KafkaJob",
+		_, err = k.javaPeer("Flink's Kafka job", 2, k.drain(topic, k.events), want, "flink", "KafkaJob",
 			"--broker", k.broker, "--topic", topic, "--size", window, "--lateness", lateness, "--output", k.output())
 	}
 	return err
 }
 
 // javaPeer times a peer, by the time that it prints, in turn with Tidemark's whole process, and checks its results.
-func (k *kafkaBench) javaPeer(name string, target float64, want answer, project, class string, args ...string) error {
+func (k *kafkaBench) javaPeer(name string, target float64, ours *trial, want answer, project, class string, args ...string) (cost, error) {
 	classPath, err := k.buildJava(project)
 	if err != nil {
-		return err
+		return cost{}, err
 	}
-	ours := k.drain("events", k.events)
 	theirs := &trial{command: append([]string{"java", "-XX:+UseParallelGC", "-XX:MaxRAMPercentage=50", "-cp", classPath, "stream.tidemark.bench." + class}, args...)}
 	if err := k.inTurn(ours, theirs); err != nil {
-		return err
-	}
-	if err := theirs.useReportedTimes(); err != nil {
-		return err
+		return cost{}, err
 	}
 	got, err := readAnswer(k.output())
-	if err := errors.Join(err, want.check(name, got)); err != nil {
-		return err
+	if err := errors.Join(err, theirs.useReportedTimes(), want.check(name, got)); err != nil {
+		return cost{}, err
 	}
 	speed := speedInPairs(ours, theirs)
 	k.row(name+", without its start-up", fmt.Sprintf("%s and %s; Tidemark is %s, with the same results", theirs.cost().seconds(), theirs.cost().megabytes(), speed),
 		verdict(fmt.Sprint(target, "×"), speed.median >= target))
-	return nil
+	return theirs.cost(), nil
+}
+
+// shownAnswer gives that of the last run.
+func (k *kafkaBench) shownAnswer() (answer, error) {
+	shown, err := k.execute(k.tidemark, "show", k.output(), "--format", "json")
+	if err != nil {
+		return answer{}, err
+	}
+	return readShown(strings.NewReader(shown.stdout))
 }
 
 func kafkaFlat(k *kafkaBench) error {

@@ -46,6 +46,8 @@ var suites = []suite{
 	{"library-stream", libraryStream},
 	{"library-kafka", kafkaSuite("The library from Kafka", libraryOnKafka)},
 	{"kafka", kafkaSuite("Live from Kafka", kafkaThroughput, kafkaLatency, kafkaTrickle)},
+	{"joins", kafkaSuite("Joins, live from Kafka", lookupOnKafka, withinOnKafka)},
+	{"mending", mending},
 	{"job", kafkaSuite("A job file", fourReports, healingTime)},
 	{"kafka-flat", kafkaSuite("Memory and the size of a backlog", kafkaFlat)},
 	{"live", liveSuite("Live from Pub/Sub's fake", liveThroughput, liveSteady, liveLatency, liveIdle)},

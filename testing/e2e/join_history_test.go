@@ -16,30 +16,30 @@ func sumOfJoined(join string) []string {
 }
 
 func TestNoMatchOrEventIsDroppedBecauseItsFileHasLeft(t *testing.T) {
-	const matches, events = "the join o would lose the matches", "would lose 10 events"
+	const matches = "the join o would lose the matches"
 	first := write(10, "in/app.log", paid(1, 10, 0), "other/a", paid(1, 10, 1))
 	more := []string{"in/more", paid(11, 20, 0), "other/b", paid(11, 20, 1)}
 	goThrough(t, sumOfJoined("o=other on n within 3h"), map[string][]change{
 		"the other's file leaves": {
-			first, refused(matches, append(more, "other/a", gone)...), refused(matches).with("--replaced corrected"), refused(matches).with("--full-refresh"),
-			write(20, "other/a.gz", gzipped(t, paid(1, 10, 1))),
+			first, write(20, append(more, "other/a", gone)...), write(30, "in/again", shifted(1, 10, 0, -1)), refused(matches).with("--full-refresh"),
+			write(30, "other/a.gz", gzipped(t, paid(1, 10, 1))), write(30).with("--full-refresh"),
 		},
-		"its history is discarded":   {first, write(10, append(more, "other/a", gone)...).with("--full-refresh --discard-history")},
-		"the other is rotated":       {first, refused(matches, "in/more", paid(11, 20, 0), "other/a", paid(11, 20, 1)), write(20, "other/a.1", paid(1, 10, 1))},
-		"the other rolls":            {first, refused(matches, "other/a", paid(3, 12, 1)), refused(matches).with("--replaced rotated")},
-		"the other is emptied":       {first, write(20, more...), refused(matches, "other/a", "").with("--replaced corrected")},
-		"the other is corrected":     {first, write(18, "other/a", paid(1, 9, 2))},
-		"the other's times are":      {first, refused(matches, "other/a", shifted(1, 10, 2, 60)), write(20).with("--replaced corrected")},
-		"the other is overwritten":   {write(10, "in/a", paid(1, 10, 0), "other/h=1/a", paid(1, 10, 1)), write(18, "other/h=1/a", gone, "other/h=1/b", paid(1, 9, 2))},
-		"events leave":               {first, write(10, "in/app.log", gone), refused(events, more...), write(20, "in/back", paid(1, 10, 0))},
-		"events are rotated":         {first, refused(asks, "in/app.log", paid(11, 20, 0), "other/b", paid(11, 20, 1)), refused(events).with("--replaced rotated")},
-		"events were rotated before": {first, write(10, "in/app.log", paid(21, 30, 0)).with("--replaced rotated"), refused(events, more...)},
-		"their copy is in the input": {first, write(20, "in/app.log.1", paid(1, 10, 0), "in/app.log", paid(11, 20, 0), "other/b", paid(11, 20, 1))},
-		"events are corrected":       {first, write(18, "in/app.log", paid(1, 9, 7), "other/a", paid(1, 10, 2))},
-		"events roll": {
-			first, write(10, "in/app.log", paid(3, 12, 0)).with("--replaced rotated"), refused("rolling export", more...),
-			refused("rolling export", "in/back", paid(1, 10, 0)), refused("rolling export").with("--full-refresh"),
+		"its history is discarded": {first, write(10, append(more, "other/a", gone)...).with("--full-refresh --discard-history")},
+		"the other is rotated":     {first, refused(asks, "in/more", paid(11, 20, 0), "other/a", paid(11, 20, 1)), write(20, "other/a.1", paid(1, 10, 1))},
+		"its rotation is told":     {first, write(20, "in/more", paid(11, 20, 0), "other/a", paid(11, 20, 1)).with("--replaced rotated")},
+		"the other rolls":          {first, refused(asks, "in/more", paid(11, 20, 0), "other/a", paid(3, 12, 1)), write(12).with("--replaced rotated")},
+		"the other is emptied":     {first, write(20, more...), write(20, "other/a", ""), write(30, "other/a", paid(1, 10, 2))},
+		"the other is corrected":   {first, write(18, "other/a", paid(1, 9, 2))},
+		"the other's times are":    {first, refused(asks, "other/a", shifted(1, 10, 2, 60)), write(20).with("--replaced corrected")},
+		"the other is overwritten": {write(10, "in/a", paid(1, 10, 0), "other/h=1/a", paid(1, 10, 1)), write(18, "other/h=1/a", gone, "other/h=1/b", paid(1, 9, 2))},
+		"events leave":             {first, write(10, "in/app.log", gone), write(20, more...), write(30, "other/a", paid(1, 10, 2)), write(30, "in/back", paid(1, 10, 0))},
+		"events are rotated":       {first, refused(asks, "in/app.log", paid(11, 20, 0), "other/b", paid(11, 20, 1)), write(20).with("--replaced rotated")},
+		"events are corrected":     {first, write(18, "in/app.log", paid(1, 9, 7), "other/a", paid(1, 10, 2))},
+		"events roll as their matches change": {
+			first, write(22, "in/app.log", paid(3, 12, 0), "other/a", paid(1, 11, 2)).with("--replaced rotated"), refused("rolling export").with("--full-refresh"),
 		},
+		"events come in another order as their matches change": {first, write(22, "in/b", paid(6, 11, 0)+paid(1, 5, 0), "other/a", paid(1, 11, 2))},
+		"their copy is in the input":                           {first, write(20, "in/app.log.1", paid(1, 10, 0), "in/app.log", paid(11, 20, 0), "other/b", paid(11, 20, 1))},
 		"a backup is restored": {
 			first, write(10, "in/app.log.bak", paid(1, 10, 0), "in/app.log", paid(1, 10, 7)), write(20, append(more, "in/app.log", paid(1, 10, 0))...),
 		},
@@ -47,15 +47,15 @@ func TestNoMatchOrEventIsDroppedBecauseItsFileHasLeft(t *testing.T) {
 	})
 }
 
-func TestALookupIsReplacedButLosesNoFile(t *testing.T) {
+func TestALookupIsReplacedWhole(t *testing.T) {
 	const events = "in/app.log"
 	goThrough(t, sumOfJoined("o=other on n"), map[string][]change{
 		"in place":         {write(10, events, paid(1, 10, 0), "other/a", paid(1, 5, 1), "other/b", paid(6, 10, 1)), write(7, "other/a", paid(1, 1, 2))},
 		"under a new name": {write(10, events, paid(1, 10, 0), "other/a", paid(1, 10, 1)), write(4, "other/a", gone, "other/b", paid(1, 2, 2))},
 		"in new parts":     {write(10, events, paid(1, 10, 0), "other/a", paid(1, 10, 1)), write(18, "other/a", gone, "other/b", paid(2, 5, 2), "other/c", paid(6, 11, 2))},
-		"a part leaves":    {write(10, events, paid(1, 10, 0), "other/a", paid(1, 5, 1), "other/b", paid(6, 10, 1)), refused("would lose the matches", "other/a", gone)},
+		"a part leaves":    {write(10, events, paid(1, 10, 0), "other/a", paid(1, 5, 1), "other/b", paid(6, 10, 1)), write(5, "other/a", gone)},
 		"the log is rotated as it changes": {
-			write(4, events, paid(1, 4, 0), "other/a", paid(1, 8, 1)), refused("would lose 4 events", events, paid(5, 8, 0), "other/a", paid(1, 9, 1)).with("--replaced rotated"),
+			write(4, events, paid(1, 4, 0), "other/a", paid(1, 8, 1)), write(8, events, paid(5, 8, 0), "other/a", paid(1, 9, 1)).with("--replaced rotated"),
 		},
 	})
 }

@@ -114,8 +114,8 @@ func TestALookupThatChangesMovesEventsToTheirKey(t *testing.T) {
 	cli.Run(t, "run", file)
 	same(t, "before", []string{"<nil>,3"}, csvOf(t, out, "c.name count"))
 	check(t, os.WriteFile(filepath.Join(dir, "names.csv"), []byte("id,name\nb,other\na,spring\n"), 0o666))
-	for _, read := range []string{"read 3 new", "read 0 new"} {
-		says(t, cli.Run(t, "run", file).Stderr, read)
+	for _, changed := range []string{"2 rows", "0 rows"} {
+		says(t, cli.Run(t, "run", file).Stderr, "read 0 new records from 0 files, which changed "+changed)
 	}
 	same(t, "the history", "<nil>,3,new <nil>,<nil>,retracted spring,3,new", strings.Join(csvOf(t, out, "c.name count change", "--history"), " "))
 	same(t, "the count of records", int64(3), cli.Int(t, cli.Summary(t, out), "read"))

@@ -246,7 +246,7 @@ func (c *combination) runBackfill() {
 	if c.random.IntN(2) == 0 {
 		from, before, inRun = cut-c.size, always, func(r reading) bool { return r.second() < cut }
 	}
-	if c.size == 0 { // A session may lie across any cut.
+	if c.size == 0 || strings.Contains(fmt.Sprint(c.settings.Joins), ownInput) { // A session, or an event and its match, may lie across any cut.
 		from, before = -always, always
 	}
 	part := slices.DeleteFunc(slices.Clone(c.readings), func(r reading) bool { // An id's versions stay together.
@@ -257,7 +257,7 @@ func (c *combination) runBackfill() {
 		part = append(part, readingAt(wrong, oneOf(c.random, "a", "c", "wrong"), -1))
 	}
 	out := c.window(part, c.settings)
-	if c.side != "" || c.settings.Version != "" || discards || c.random.IntN(2) == 0 {
+	if c.settings.Joins != nil || c.settings.Version != "" || discards || c.random.IntN(2) == 0 {
 		c.replay(out)
 	}
 	must(0, c.backfill(out, c.readings, from, before, discards))(c.t)

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"iter"
+	"runtime"
 	"slices"
 	"sort"
 
@@ -96,7 +97,7 @@ func (x *Index) each(wanted func([]byte) bool, visit func(row uint32, key []byte
 func (x *Index) find(key []byte) (_ *slot, check uint32) {
 	hash := xxh3.Hash(key)
 	check = uint32(hash)
-	for i := int(hash >> 32 * uint64(len(x.slots)) >> 32); ; i++ {
+	for i := x.firstSlot(hash); ; i++ {
 		if i == len(x.slots) {
 			i = 0
 		}
@@ -105,6 +106,26 @@ func (x *Index) find(key []byte) (_ *slot, check uint32) {
 		}
 	}
 }
+
+// Prefetch brings what a search for some keys will read into the processor's cache. A large index misses that twice for each key,
+// and here those waits overlap.
+func (x *Index) Prefetch(keys *wire.Strings, rows []int32) {
+	const cached, step = 256 << 10, 64
+	var slots [step]*slot
+	for ; len(rows) > 0 && len(x.rows) > cached; rows = rows[min(step, len(rows)):] {
+		var sum uint32
+		some := rows[:min(step, len(rows))]
+		for i, row := range some {
+			slots[i] = &x.slots[x.firstSlot(xxh3.Hash(keys.At(row)))]
+		}
+		for _, s := range slots[:len(some)] {
+			sum += uint32(x.rows[s.row]) + uint32(x.rows[min(int(s.row)+24, len(x.rows)-1)])
+		}
+		runtime.KeepAlive(sum)
+	}
+}
+
+func (x *Index) firstSlot(hash uint64) int { return int(hash >> 32 * uint64(len(x.slots)) >> 32) }
 
 // Keys yields each key once.
 func (x *Index) Keys(yield func([]byte) bool) {

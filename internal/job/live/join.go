@@ -19,7 +19,9 @@ type joinMachine struct {
 	number int
 	// holding is what it last reported.
 	holding *sides.Holding
-	event   stored.Event
+	// lastSent is the size of the last step's blocks.
+	lastSent int
+	event    stored.Event
 }
 
 func newJoinMachine(s *machineBase) *joinMachine {
@@ -28,6 +30,7 @@ func newJoinMachine(s *machineBase) *joinMachine {
 }
 
 func (m *joinMachine) Apply(step core.Step, emit core.Emit) error {
+	m.out.reserve(m.lastSent * 9 / 8 / len(m.out))
 	err := m.each(step, m.take)
 	m.Finish(func(item []byte) {
 		e, _ := m.read(item) // It has been read once.
@@ -37,7 +40,11 @@ func (m *joinMachine) Apply(step core.Step, emit core.Emit) error {
 	if holding := m.Holding(); m.holding == nil || holding != *m.holding {
 		m.holding, m.report.Gauges = &holding, map[gaugeID]gauge{m.id: {Due: eventtime.EndOfTime, FirstStart: eventtime.EndOfTime, Holding: holding}}
 	}
-	return errors.Join(err, m.finish(step, emit))
+	m.lastSent = 0
+	return errors.Join(err, m.finish(step, func(to int, block []byte) {
+		m.lastSent += len(block)
+		emit(to, block)
+	}))
 }
 
 func (m *joinMachine) take(kind kind, body []byte) error {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/timeindex"
@@ -102,12 +103,11 @@ func (w *Wanted) Len() int { return len(w.byHash) }
 func (w *Wanted) Times() eventtime.Window { return w.times }
 
 // Has reports whether an event is wanted.
-func (w *Wanted) Has(e *Entry) (has bool) {
-	e.eachKey(func(hash uint64) {
+func (w *Wanted) Has(e *Entry) bool {
+	return slices.ContainsFunc(e.appendHashes(make([]uint64, 0, 8)), func(hash uint64) bool {
 		times := w.byHash[hash]
-		has = has || times.Start <= e.Time && e.Time < times.End
+		return times.Start <= e.Time && e.Time < times.End
 	})
-	return has
 }
 
 // pages marks those of an index that may have a wanted key.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"math/bits"
+	"slices"
 	"sync"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
@@ -28,14 +29,16 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // An encoder is the memory in which a segment is made.
 type encoder struct {
 	places, sorted []place
+	hashes         []uint64
 	items          []item
 	blocks, pages  []byte
 }
 
-// A place is where an entry is among those that are being encoded.
+// A place is where an entry is among those that are being encoded, and where the hashes of its keys are.
 type place struct {
-	time       int64
-	start, end uint32
+	time                   int64
+	start, end             uint32
+	firstHash, endOfHashes uint32
 }
 
 type item struct {
@@ -76,40 +79,61 @@ func Write(w *folder.Writer, entries []byte, about func(eventtime.Window) eventt
 	return w.CloseOne()
 }
 
-// sortByTime goes by the first 22 bits in which the times differ, and keeps the order of those that are alike.
+// sortByTime goes by the first bits in which the times differ, and keeps the order of those that are alike.
 func (e *encoder) sortByTime(entries []byte) (times eventtime.Window, _ error) {
-	times, e.places = eventtime.Window{Start: eventtime.EndOfTime, End: eventtime.BeginningOfTime}, e.places[:0]
+	const usualEntry = 32
+	times = eventtime.Window{Start: eventtime.EndOfTime, End: eventtime.BeginningOfTime}
+	e.places, e.hashes = slices.Grow(e.places[:0], len(entries)/usualEntry), slices.Grow(e.hashes[:0], len(entries)/usualEntry)
 	var entry Entry
 	r := wire.NewReader(entries)
 	for r.More() {
-		start := len(entries) - r.Left()
+		start, firstHash := len(entries)-r.Left(), len(e.hashes)
 		ReadEntry(&r, &entry)
-		e.places = append(e.places, place{entry.Time, uint32(start), uint32(len(entries) - r.Left())})
+		e.hashes = entry.appendHashes(e.hashes)
+		e.places = append(e.places, place{entry.Time, uint32(start), uint32(len(entries) - r.Left()), uint32(firstHash), uint32(len(e.hashes))})
 		times.Start, times.End = min(times.Start, entry.Time), max(times.End, entry.Time+1)
 	}
 	if len(entries) <= blockSize {
 		return times, r.Err()
 	}
-	const digit = 11
-	lowest := max(0, bits.Len64(uint64(times.End-times.Start))-2*digit)
-	e.sorted = wire.Resized(e.sorted, len(e.places))
-	for _, shift := range [...]int{lowest, lowest + digit} {
-		digitOf := func(p place) uint64 { return uint64(p.time-times.Start) >> (shift & 63) % (1 << digit) }
-		var next [1<<digit + 1]uint32
-		for _, p := range e.places {
-			next[digitOf(p)+1]++
-		}
-		for i := range 1 << digit {
-			next[i+1] += next[i]
-		}
-		for _, p := range e.places {
-			at := &next[digitOf(p)]
-			e.sorted[*at] = p
-			*at++
-		}
-		e.places, e.sorted = e.sorted, e.places
+	// Entries mostly come in about their order, so that one digit is quick. It takes two where that leaves too many alike.
+	highest := max(0, bits.Len64(uint64(times.End-times.Start))-digit)
+	if counts := e.countDigits(times.Start, highest); int(slices.Max(counts[:]))*len(entries)/len(e.places) <= 2*blockSize || highest == 0 {
+		e.sortByDigit(times.Start, highest, counts)
+		return times, r.Err()
+	}
+	for _, shift := range [...]int{max(0, highest-digit), highest} {
+		e.sortByDigit(times.Start, shift, e.countDigits(times.Start, shift))
 	}
 	return times, r.Err()
+}
+
+// digit is the number of bits by which one pass sorts.
+const digit = 11
+
+func digitOf(p *place, least int64, shift int) uint64 {
+	return uint64(p.time-least) >> (shift & 63) % (1 << digit)
+}
+
+func (e *encoder) countDigits(least int64, shift int) (counts [1 << digit]uint32) {
+	for i := range e.places {
+		counts[digitOf(&e.places[i], least, shift)]++
+	}
+	return counts
+}
+
+func (e *encoder) sortByDigit(least int64, shift int, next [1 << digit]uint32) {
+	var before uint32
+	for i, count := range next {
+		next[i], before = before, before+count
+	}
+	e.sorted = wire.Resized(e.sorted, len(e.places))
+	for i := range e.places {
+		at := &next[digitOf(&e.places[i], least, shift)]
+		e.sorted[*at] = e.places[i]
+		*at++
+	}
+	e.places, e.sorted = e.sorted, e.places
 }
 
 // cutBlocks gives the first part of the directory, and gathers the items.
@@ -117,23 +141,19 @@ func (e *encoder) cutBlocks(entries []byte) []byte {
 	var (
 		described []byte
 		count     int
-		entry     Entry
 	)
-	e.blocks, e.items = e.blocks[:0], e.items[:0]
+	e.blocks, e.items = slices.Grow(e.blocks[:0], len(entries)), slices.Grow(e.items[:0], len(e.hashes))
 	for rest := e.places; len(rest) > 0; count++ {
+		var recent [1024]uint64 // It drops most of a block's repeated keys.
 		start, least, greatest := len(e.blocks), eventtime.EndOfTime, eventtime.BeginningOfTime
 		for ; len(rest) > 0 && len(e.blocks)-start < blockSize; rest = rest[1:] {
-			e.blocks = append(e.blocks, entries[rest[0].start:rest[0].end]...)
-			least, greatest = min(least, rest[0].time), max(greatest, rest[0].time)
-		}
-		var recent [1024]uint64 // It drops most of a block's repeated keys.
-		for r := wire.NewReader(e.blocks[start:]); r.More(); {
-			ReadEntry(&r, &entry)
-			entry.eachKey(func(hash uint64) {
+			p := &rest[0]
+			e.blocks, least, greatest = append(e.blocks, entries[p.start:p.end]...), min(least, p.time), max(greatest, p.time)
+			for _, hash := range e.hashes[p.firstHash:p.endOfHashes] {
 				if slot := &recent[hash%uint64(len(recent))]; *slot != hash {
 					*slot, e.items = hash, append(e.items, item{hash, uint16(count)})
 				}
-			})
+			}
 		}
 		described = binary.AppendUvarint(binary.AppendVarint(described, least), uint64(greatest+1-least))
 		described = describe(described, e.blocks[start:])

@@ -131,11 +131,13 @@ func ReadSerial(data []byte) folder.Serial {
 // hashKey stands for a key at a place among Keys. Segments and changes hold its answers, so they must never change.
 func hashKey(place int, key []byte) uint64 { return xxh3.Hash(key) + uint64(place)*0x9e3779b97f4a7c15 }
 
-// eachKey visits the hashes of the keys that an entry has.
-func (e *Entry) eachKey(visit func(hash uint64)) {
-	for place, r := 0, wire.NewReader(e.Keys); r.More(); place++ {
+// appendHashes appends those of the keys that an entry has.
+func (e *Entry) appendHashes(dst []uint64) []uint64 {
+	r := wire.NewReader(e.Keys)
+	for place := 0; r.More(); place++ {
 		if key := r.Bytes(); len(key) > 0 {
-			visit(hashKey(place, key))
+			dst = append(dst, hashKey(place, key))
 		}
 	}
+	return dst
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
@@ -40,15 +41,27 @@ func (p *Pending) buffer(area folder.Area, extension, input string) *Buffer {
 	return &p.Buffers[len(p.Buffers)-1]
 }
 
+// spareData has the memory of buffers that have been written.
+var spareData = sync.Pool{New: func() any { return new([]byte) }}
+
 func (p *Pending) addEntry(extension, input string, e *Entry) {
 	b := p.buffer(folder.State, extension, input)
+	if room := len(e.Keys) + len(e.Body) + 64; cap(b.Data)-len(b.Data) < room {
+		b.grow(room)
+	}
 	b.Data, b.Records = e.Append(b.Data), b.Records+1
 }
 
-// ReserveEvents makes room for so many more bytes of events.
-func (p *Pending) ReserveEvents(size int) {
-	b := p.buffer(folder.State, folder.EventsExtension, "")
-	b.Data = slices.Grow(b.Data, size)
+// grow at least doubles the buffer, where append would copy a large one five times over.
+func (b *Buffer) grow(room int) {
+	const large = 32 << 10
+	if len(b.Data) >= large {
+		if spare := *spareData.Get().(*[]byte); cap(spare) >= 2*len(b.Data)+room {
+			b.Data = append(spare[:0], b.Data...)
+			return
+		}
+	}
+	b.Data = slices.Grow(b.Data, len(b.Data)+room)
 }
 
 // AddEvent stores an event.
@@ -102,6 +115,9 @@ func (p *Pending) Add(later Pending) {
 		if b.Records == 0 {
 			*b = more
 		} else if more.Records > 0 {
+			if cap(b.Data)-len(b.Data) < len(more.Data) {
+				b.grow(len(more.Data))
+			}
 			b.Data = append(b.Data, more.Data...)
 			b.added(more.Records, more.About)
 		}
@@ -115,6 +131,7 @@ func (p *Pending) Add(later Pending) {
 func (p *Pending) IsEmpty() bool { return len(p.Buffers)+len(p.Stale) == 0 }
 
 // Flush turns the buffers of at least a given size into files. Each has a name of its own that starts with the run's role.
+// Nothing else may hold their memory.
 func (p *Pending) Flush(ctx context.Context, run folder.Run, job *plan.Plan, least int) (files []folder.File, _ error) {
 	var left []Buffer
 	for _, b := range p.Buffers {
@@ -127,6 +144,7 @@ func (p *Pending) Flush(ctx context.Context, run folder.Run, job *plan.Plan, lea
 			}
 			file.Input = b.Input
 			files = append(files, file)
+			spareData.Put(new(b.Data))
 		}
 	}
 	p.Buffers = left

@@ -33,9 +33,9 @@ import org.apache.kafka.streams.state.Stores;
  * no end of input, so each partition ends with records of the key "end", whose first window closes after all others.
  */
 public final class StreamsJob {
-  private static final JsonFactory JSON =
+  static final JsonFactory JSON =
       JsonFactory.builder().enable(StreamReadFeature.USE_FAST_DOUBLE_PARSER).build();
-  private static final AtomicLong FIRST = new AtomicLong();
+  static final AtomicLong FIRST = new AtomicLong();
 
   /** An event's time and cents, or a window's count and cents. */
   private record Pair(long first, long cents) {}
@@ -72,20 +72,24 @@ public final class StreamsJob {
               results.println(window + "," + row.key() + "," + sum.first + "," + sum.cents);
             }
           });
-      try (KafkaStreams streams = new KafkaStreams(builder.build(), configuration(args[0], args[5]))) {
-        streams.setUncaughtExceptionHandler(fault -> {
-          fault.printStackTrace();
-          Runtime.getRuntime().halt(1);
-          return null;
-        });
-        streams.start();
-        ended.await();
-        System.out.println(System.nanoTime() - FIRST.get() + "ns");
-      }
+      run(builder, configuration(args[0], args[5]), ended);
     }
   }
 
-  private static Properties configuration(String broker, String folder) {
+  static void run(StreamsBuilder builder, Properties config, CountDownLatch ended) throws InterruptedException {
+    try (KafkaStreams streams = new KafkaStreams(builder.build(), config)) {
+      streams.setUncaughtExceptionHandler(fault -> {
+        fault.printStackTrace();
+        Runtime.getRuntime().halt(1);
+        return null;
+      });
+      streams.start();
+      ended.await();
+      System.out.println(System.nanoTime() - FIRST.get() + "ns");
+    }
+  }
+
+  static Properties configuration(String broker, String folder) {
     Properties config = new Properties();
     config.put("application.id", "bench-" + UUID.randomUUID());
     config.put("bootstrap.servers", broker);
@@ -124,7 +128,7 @@ public final class StreamsJob {
   }
 
   /** Reads 2024-03-01T00:00:00.000Z, several times as fast as Instant.parse. */
-  private static long millis(String text) {
+  static long millis(String text) {
     LocalDateTime second = LocalDateTime.of(
         digits(text, 0, 4), digits(text, 5, 7), digits(text, 8, 10),
         digits(text, 11, 13), digits(text, 14, 16), digits(text, 17, 19));
