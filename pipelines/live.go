@@ -165,7 +165,7 @@ func (job LiveJob) adopt(ctx context.Context, plan *live.Job) (live.Adoption, er
 	}
 	adoption, err := plan.Adopt(ctx, job.Overwrite, job.Runner.Enabled("update"))
 	plan.Shards = cmp.Or(plan.Shards, live.DefaultShards)
-	if err == nil {
+	if isPreviewed := job.shared.ID != ""; err == nil && !isPreviewed {
 		err = plan.CheckOthers(ctx)
 	}
 	sentences := adoption.Changes

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -41,12 +42,12 @@ func checkExpression(setting, where, source string) error {
 	return nil
 }
 
-func (p *Plan) checkExpressions() error {
+func checkComputed(fields []string) error {
 	var (
 		faults fault.List
 		names  []string
 	)
-	for _, field := range p.Settings.Fields {
+	for _, field := range fields {
 		name, source := settings.SplitField(field)
 		switch {
 		case name == "" || source == "" || source[0] == '=':
@@ -58,6 +59,11 @@ func (p *Plan) checkExpressions() error {
 			faults.Add(checkExpression("field", "--field "+name+" =", source))
 		}
 	}
+	return faults.Err()
+}
+
+func (p *Plan) checkExpressions() error {
+	faults := fault.List{checkComputed(p.Settings.Fields)}
 	for _, filter := range slices.Concat(p.Settings.Filters, p.Settings.ReportFilters) {
 		faults.Add(checkExpression("filter", "--filter", filter))
 	}
@@ -86,6 +92,10 @@ func (p *Plan) checkJoins(mode Mode) error {
 	for i, j := range p.Joins {
 		if !j.IsFiles() && !mode.live() {
 			faults.Add(fault.OfItem("join", i, fmt.Errorf("the join %s: the job's own input is files, so the other input must be files too, and not %s", j.Name, j.Input)))
+		}
+		own := settings.Reading{Format: j.Reading.Format, TimeUnit: j.Reading.TimeUnit}
+		if err := cmp.Or(CheckSpelling(own), checkComputed(j.Reading.Fields)); err != nil {
+			faults.Add(fault.OfItem("join", i, fmt.Errorf("the join %s: %v", j.Name, err))) //nolint:errorlint // The fault is not the job's own setting's.
 		}
 		faults.AddIf(sources.Computes(j.Name) && !j.IsNamedAfterItsKey(), "join", "--join and --field both give a field %s; give one of them another name", j.Name)
 		early = append(early, slices.DeleteFunc(slices.Clone(j.On), namesItsJoin)...)

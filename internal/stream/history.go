@@ -6,12 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 )
 
 // A Checker is a [Source] that can tell, without taking a message, whether its inputs are there.
 type Checker interface {
 	Check(ctx context.Context) error
 }
+
+// ErrUnknownTopic is in the [UnavailableError] of a topic that may have just been made. A [LogClient] gives it only for a while.
+var ErrUnknownTopic = errors.New("the broker doesn't know it")
+
+const askAgainAfter = 200 * time.Millisecond
 
 // Check fails if a source is known to be unusable, or a log can't be reached.
 func Check(ctx context.Context, source Source) error {
@@ -24,7 +30,9 @@ func Check(ctx context.Context, source Source) error {
 			return err
 		}
 		defer client.Close()
-		_, err = client.Partitions(ctx)
+		for _, err = client.Partitions(ctx); errors.Is(err, ErrUnknownTopic) && ctx.Err() == nil; _, err = client.Partitions(ctx) {
+			time.Sleep(askAgainAfter)
+		}
 		return err
 	}
 	return nil

@@ -128,7 +128,9 @@ func TestKafkaJoinGivesItsUnmatchedEventsWhenTheInputsStop(t *testing.T) {
 			j := newJoinedJob(t, "within 1s", flags)
 			j.args = append(j.args, "--allowed-lateness", "0")
 			j.broker.Send(j.events, 0, fmt.Sprintf(`{"k":"a","t":%d}`, at("10:01").UnixMilli()-1))
-			j.start()
+			if j.start(); flags == "--until end" {
+				<-j.ended
+			}
 			j.awaitPanes("10:00 1 0 <nil> on_time")
 		})
 	}

@@ -61,11 +61,16 @@ func produceWithRetries(ctx context.Context, client *kgo.Client, topic string) (
 			records = append(records, kafkatest.Records(topic, partition, events[len(events)-1].String())...)
 		}
 		records = append(records, kafkatest.Records(topic, r.Int32N(soakPartitions), events[r.IntN(len(events))].String())...)
-		for deadline := time.Now().Add(patience); client.ProduceSync(context.WithoutCancel(ctx), records...).FirstErr() != nil && time.Now().Before(deadline); {
-			time.Sleep(100 * time.Millisecond)
-		}
+		produce(client, records)
 	}
 	return events
+}
+
+// produce waits for a broker that is down.
+func produce(client *kgo.Client, records []*kgo.Record) {
+	for deadline := time.Now().Add(patience); client.ProduceSync(context.Background(), records...).FirstErr() != nil && time.Now().Before(deadline); {
+		time.Sleep(100 * time.Millisecond)
+	}
 }
 
 // batchAnswer gives a report's rows by "START KEY", with none of the product's code.
@@ -122,15 +127,47 @@ func (j runJob) awaitBatchAnswer(report, column string, mayBeNull bool, events [
 
 func TestKafkaJobSoak(t *testing.T) {
 	t.Parallel()
-	soakJob(t, max(*kills, len(soakChanges)), soakChanges, (*job).kill, "")
+	soakJob(t, max(*kills, len(soakChanges)), soakChanges, "")
 }
 
-// A killed command would leave its job on the cluster.
 func TestKafkaJobSoakOnFlink(t *testing.T) {
-	soakJob(t, 2, soakChanges[:3], (*job).stop, "runner: flink\nparallelism: 1\nendpoint: "+flinkRunner(t)[3]+"\n")
+	soakJob(t, 2, soakChanges[:3], onFlink(t))
 }
 
-func soakJob(t *testing.T, rounds int, changes [][2]string, end func(*job), runner string) {
+func onFlink(t *testing.T) string {
+	return "runner: flink\nparallelism: 1\nendpoint: " + flinkRunner(t)[3] + "\n"
+}
+
+// interrupt ends a running job at random moments and starts it again, and sometimes crashes its servers.
+// It kills the command, except on a cluster, where that would leave the job running.
+func (j runJob) interrupt(broker ownBroker, rounds int, onCluster bool, meanwhile func(round int)) {
+	r := rand.New(rand.NewPCG(*seed, 1))
+	for round := range rounds {
+		if (round+1)**restarts/rounds > round**restarts/rounds {
+			broker.stop()
+			j.database.Crash()
+			broker.start()
+			if err := j.database.Start(); err != nil {
+				j.t.Fatal(err)
+			}
+		}
+		end := j.kill
+		if onCluster {
+			before := j.standing().Read
+			j.await("more records", func(s standing) bool { return s.Read > before })
+			end = j.stop
+		}
+		time.Sleep(time.Duration(r.IntN(1000+4000*r.IntN(2))) * time.Millisecond)
+		if j.hasEnded() {
+			j.t.Fatalf("the job ended by itself:\n%s", j.said())
+		}
+		end()
+		meanwhile(round)
+		j.start()
+	}
+}
+
+func soakJob(t *testing.T, rounds int, changes [][2]string, runner string) {
 	broker := startOwnBroker(t)
 	topic := broker.Topic(soakPartitions)
 	j := newRunJob(t, "input: "+broker.Address(topic)+"\n"+runner+fourReports, "minutes")
@@ -147,31 +184,11 @@ func soakJob(t *testing.T, rounds int, changes [][2]string, end func(*job), runn
 	for _, report := range []string{"minutes", "hours", "days", "sessions"} {
 		j.awaitTable("select 'a row' from "+report, func(rows []string) string { return map[bool]string{true: "no rows"}[len(rows) == 0] })
 	}
-	r := rand.New(rand.NewPCG(*seed, 1))
-	for round := range rounds {
-		due := func(times int) bool { return (round+1)*times/rounds > round*times/rounds }
-		if due(*restarts) {
-			broker.stop()
-			j.database.Crash()
-			broker.start()
-			if err := j.database.Start(); err != nil {
-				t.Fatal(err)
-			}
-		}
-		if runner != "" {
-			before := j.standing().Read
-			j.await("more records", func(s standing) bool { return s.Read > before })
-		}
-		time.Sleep(time.Duration(r.IntN(1000+4000*r.IntN(2))) * time.Millisecond)
-		if j.hasEnded() {
-			t.Fatalf("the job ended by itself:\n%s", j.said())
-		}
-		end(j.job)
+	j.interrupt(broker, rounds, runner != "", func(round int) {
 		for _, change := range changes[round*len(changes)/rounds : (round+1)*len(changes)/rounds] {
 			j.edit(change[0], change[1])
 		}
-		j.start()
-	}
+	})
 	stop()
 	producing.Wait()
 	closing := events[len(events)-1].t.Add(72 * time.Hour)

@@ -139,9 +139,13 @@ func (c *client) refresh(ctx context.Context, maxAge time.Duration) error {
 	}
 	c.leaders, c.topicIDs = map[stream.Partition]leader{}, map[string][16]byte{}
 	for _, topic := range described.Topics {
-		if err := kerr.ErrorForCode(topic.ErrorCode); errors.Is(err, kerr.UnknownTopicOrPartition) && c.missingTooLong() {
-			return missing(*topic.Topic, c.Brokers)
-		} else if err != nil {
+		err := kerr.ErrorForCode(topic.ErrorCode)
+		if errors.Is(err, kerr.UnknownTopicOrPartition) {
+			if err = stream.ErrUnknownTopic; c.missingTooLong() {
+				return missing(*topic.Topic, c.Brokers)
+			}
+		}
+		if err != nil {
 			return c.failed(fmt.Errorf("the topic %s: %w", *topic.Topic, err))
 		}
 		c.topicIDs[*topic.Topic] = topic.TopicID
