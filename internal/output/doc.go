@@ -1,2 +1,2 @@
-// Package output is the output folder. Its packages may import base, aggregate, settings, input, plan and eventtime.
+// Package output is the output folder. Its packages may import base, aggregate, core, settings, input, operator, plan and eventtime.
 package output

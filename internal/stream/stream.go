@@ -1,7 +1,7 @@
 // Package stream is what the live job knows of the outside world: a [Source] gives messages and a watermark, and a
 // [Sink] takes what has been committed. Each kind is a package below this one, which calls [Register].
 //
-// These packages may import base, input, output, beamx, runner, settings and eventtime, but no job.
+// These packages may import any layer but job, keep and present.
 package stream
 
 import (

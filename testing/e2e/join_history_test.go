@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -109,4 +110,36 @@ func TestAStoredJoinGoesOnWithoutItsArchivedEvents(t *testing.T) {
 	args := slices.Concat(words("incremental events --out incremental-join --key r.region"), storedMinutes, []string{"--join", "r=regions.csv on k"}, storedOpens, storedEnds)
 	s.run(nil, args)
 	same(t, "the events", 10, totalOf(t, filepath.Join(s.dir, "incremental-join"), "count"))
+}
+
+// A folder of format 3 has no stored events, so its first run stores them.
+func TestAStoredJoinFollowsAChangedLookupAndThenNeedsNoOldFiles(t *testing.T) {
+	s := newStoredFolder(t)
+	args := slices.Concat(words("incremental events --out incremental-join --key r.region"), storedMinutes, []string{"--join", "r=regions.csv on k"}, storedOpens, storedEnds)
+	for _, region := range words("east west") {
+		s.write("regions.csv", "k,region", "a,"+region, "b,"+region, "c,"+region)
+		s.run(nil, args)
+		same(t, "the rows", []string{region + ",2", region + ",1", region + ",4"}, csvOf(t, filepath.Join(s.dir, "incremental-join"), "r.region count"))
+		check(t, os.RemoveAll(filepath.Join(s.dir, "events", "1.jsonl")))
+	}
+}
+
+func TestNamedSessionsWithACursorTakeAJoinAndVersions(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	args := append(words("incremental in --out out --time ts --cursor got --lookback 1h --session visit --id n --version v --agg total=sum:o.price"), "--join", "o=prices.csv on item")
+	const event = `{"ts":"2024-05-06T10:00:00Z","got":"2024-05-06T%s:00Z","visit":%q,"n":%d,"v":%d,"item":%q}` + "\n"
+	for _, c := range []struct {
+		change
+		want string
+	}{
+		{write(0, "prices.csv", "item,price\nx,1\ny,10\n", "in/1", fmt.Sprintf(event+event, "10:00", "a", 1, 1, "x", "15:00", "a", 2, 1, "x")), "a,2"},
+		{write(0, "in/1", gone, "in/2", fmt.Sprintf(event, "16:00", "b", 2, 2, "y")), "a,1 b,10"},
+		{write(0, "in/3", fmt.Sprintf(event, "11:00", "c", 3, 1, "x"), "prices.csv", "item,price\nx,2\ny,20\n"), "a,2 b,20"},
+		{write(0).with("--lookback 6h"), "a,2 b,20 c,2"},
+	} {
+		c.apply(t, dir)
+		fails(t, tryIn(t, dir, slices.Concat(args, words(c.flags))...), 0)
+		same(t, "the sessions", words(c.want), csvOf(t, filepath.Join(dir, "out"), "session_id total"))
+	}
 }

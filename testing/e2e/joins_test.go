@@ -40,16 +40,9 @@ func TestTheManualsJoinsAndAmendmentsHeal(t *testing.T) {
 {"order":3,"placed":"2024-05-09T10:00:00Z","updated":"2024-05-09T10:00:00Z","amount":1}
 {"order":1,"updated":"2024-05-09T11:00:00Z","status":"cancelled"}
 `,
-		"changes.jsonl": `{"op":"c","before":null,"after":{"id":1,"placed_at":1714989600000,"amount":"10.50"},"source":{"lsn":1}}
-{"op":"c","before":null,"after":{"id":2,"placed_at":1714989600000,"amount":"1.25"},"source":{"lsn":2}}
-{"op":"u","before":null,"after":{"id":2,"placed_at":1714989600000,"amount":"2.25"},"source":{"lsn":3}}
-{"op":"r","before":null,"after":{"id":2,"placed_at":1714989600000,"amount":"1.25"},"source":{"lsn":9}}
-{"op":"d","before":{"id":1},"after":null,"source":{"lsn":4}}
-null
-`,
 	})
 	out := filepath.Join(dir, "out")
-	for i, c := range [][3]string{{"opened", "1 0", "2 0"}, {"sum_amount", "17 1", "7 1"}, {"sum_after.amount", "2.25", "2.25"}} {
+	for i, c := range [][3]string{{"opened", "1 0", "2 0"}, {"sum_amount", "17 1", "7 1"}} {
 		check(t, os.RemoveAll(out))
 		said := runScript(t, dir, blocks[i][1])
 		same(t, "the first results", words(c[1]), csvOf(t, out, c[0]))

@@ -218,32 +218,34 @@ func TestKafkaForgetReachesBothInputsOfAJoin(t *testing.T) {
 	}
 }
 
+func writeTo(t *testing.T, path string, flag int, text string) {
+	t.Helper()
+	file, err := os.OpenFile(path, flag|os.O_WRONLY, 0)
+	if err == nil {
+		_, err = file.WriteString(text)
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestALookupThatCannotBeReadIsAnAlarmAndTheLastGoodOneStays(t *testing.T) {
 	t.Parallel()
 	input, table, metrics := cli.WriteFile(t, "in.log", sale("a 10:00")+"\n"), cli.WriteFile(t, "names.csv", "k,v\na,x\n"), freeAddress(t)
 	j := joinedJob{job: jobOn(t, input, minutes+"--follow --replay-every 200ms --agg count --metrics "+metrics)}
 	j.args = append(j.args, "--join", "o="+table+" on k", "--agg", "matched=count if o != nil", "--agg", "v=last:o.v if o != nil")
-	write := func(path string, flag int, text string) {
-		file, err := os.OpenFile(path, flag|os.O_WRONLY, 0)
-		if err == nil {
-			_, err = file.WriteString(text)
-		}
-		if err := errors.Join(err, file.Close()); err != nil {
-			t.Fatal(err)
-		}
-	}
 	j.start().awaitRead(1)
-	write(table, os.O_TRUNC, "k,v\na,y\na,z\n")
+	writeTo(t, table, os.O_TRUNC, "k,v\na,y\na,z\n")
 	j.awaitSaid("both have the key")
 	j.kill()
-	write(input, os.O_APPEND, sale("a 10:00")+"\n"+sale("a 10:05")+"\n")
+	writeTo(t, input, os.O_APPEND, sale("a 10:00")+"\n"+sale("a 10:05")+"\n")
 	j.start()
 	j.awaitPanes("10:00 2 2 x on_time")
 	checkMetrics(t, metrics, `tidemark_join_events_total{join="o",outcome="matched"} 3`, `tidemark_join_input_readable{join="o"} 0`)
 	if got := cli.Try(t, "status", j.dir, "--verify"); got.Status != 3 || !strings.Contains(got.Stderr, "the last version that it could read") {
 		t.Errorf("status gave %d, want an alarm:\n%s", got.Status, got.Stderr)
 	}
-	write(table, os.O_TRUNC, "k,v\na,y\n")
+	writeTo(t, table, os.O_TRUNC, "k,v\na,y\n")
 	j.awaitPanes("10:00 2 2 x on_time", "10:00 2 2 y replay")
 	cli.Run(t, "status", j.dir, "--verify")
 }
@@ -287,4 +289,51 @@ func TestKafkaJobRefusesAJoinThatCannotWorkWithItsLine(t *testing.T) {
 			t.Errorf("%s gave %d, want 2, its line, %q and no folder:\n%s", join, got.Status, want, got.Stderr)
 		}
 	}
+}
+
+func TestAJoinPastTheMemoryLimitStopsTheJobWithACheckpointAndIsNamed(t *testing.T) {
+	t.Parallel()
+	const waiting = 1_000_000
+	var text strings.Builder
+	for key := range waiting {
+		fmt.Fprintln(&text, sale(fmt.Sprint("a-key-that-is-as-long-as-a-uuid-", key, " 10:00")))
+	}
+	other := cli.WriteFile(t, "other.log", sale("a-key-that-is-as-long-as-a-uuid-7 10:01 x")+"\n")
+	j := jobOn(t, cli.WriteFile(t, "in.log", text.String()+sale("z 11:00")+"\n"), minutes+"--follow --agg count")
+	j.args = append(j.args, "--join", "o="+other+" on k within 5m", "--agg", "matched=count if o != nil")
+	j.wants(1, "fewer fields in the join o", "--memory", "200MB")
+	if s := j.standing(); s.Checkpoint != s.Batch || s.Joins["o"].Held == 0 {
+		t.Errorf("it stopped with %s and %+v", s.Live, s.Joins)
+	}
+	writeTo(t, other, os.O_APPEND, sale("z 12:00")+"\n")
+	j.start().awaitShown("count matched", fmt.Sprintf("[%d 1]", waiting))
+}
+
+func TestKafkaReportsShareAJoinAndOneWithAJoinCanBeAddedAndChanged(t *testing.T) {
+	t.Parallel()
+	broker := kafkatest.Start(t)
+	events, other := broker.Topic(1), broker.Topic(1)
+	j := newRunJob(t, fmt.Sprintf(`input: %s
+time: t
+allowed-lateness: 30s
+replay-every: 200ms
+shards: 2
+reports:
+  plain: {window: "tumbling:1h"}
+  first: {window: "tumbling:1h", join: [&o "o=%s on k as-of 1h"], agg: [count, "v=max:o.v if o != nil"]}
+`, broker.Address(events), broker.Address(other)), "first")
+	broker.Send(other, 0, sale("a 09:30 1"), sale("z 12:00"))
+	broker.Send(events, 0, sale("a 10:00"), sale("b 10:10"), sale("z 12:00"))
+	j.start()
+	j.awaitRows("first", "count,v", "10:00 2 1")
+	j.kill()
+	j.edit(`"v=max:o.v if o != nil"]}`, `"v=max:o.v if o != nil", "n=count if o != nil"]}
+  second: {window: "tumbling:1m", join: [*o], id: k, version: t, agg: ["v=sum:o.v if o != nil"]}`)
+	j.start()
+	j.awaitRows("second", "v", "10:00 1", "10:10 null")
+	broker.Send(other, 0, sale("b 10:05 5"))
+	broker.Send(events, 0, sale("a 10:20"), sale("z 14:00"))
+	j.awaitRows("plain", "count", "10:00 3", "12:00 1")
+	j.awaitRows("first", "count,v", "10:00 3 5", "12:00 1 null")
+	j.awaitRows("second", "v", "10:10 5", "10:20 1")
 }

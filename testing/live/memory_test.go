@@ -2,7 +2,6 @@ package live_test
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -110,14 +109,7 @@ func TestALongFillTakesLittleMemory(t *testing.T) {
 		input := cli.WriteFile(t, "in.log", lines[0]+lines[1])
 		j := jobOn(t, input, minutes+flags).start()
 		j.awaitWatermark(at("10:14"))
-		file, err := os.OpenFile(input, os.O_APPEND|os.O_WRONLY, 0)
-		if err == nil {
-			_, err = file.WriteString(strings.Join(lines[2:], ""))
-			err = errors.Join(err, file.Close())
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
+		writeTo(t, input, os.O_APPEND, strings.Join(lines[2:], ""))
 		j.awaitRead(5)
 		j.stop()
 		within(t, "the replay", j.command("replay", j.dir), 150)
