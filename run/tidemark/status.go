@@ -251,7 +251,7 @@ func (l statusLimits) alarms(dir string, status pipelines.FolderStatus, age time
 		"the job's status line says what holds it back", status.Stalled, l.maxLag)
 	raise(l.late.exceeded(lacking, wanted), "the results lack %s (%s), which is over --max-late %s%s",
 		textfmt.Count(lacking, "late event"), textfmt.Share(lacking, wanted), l.late.text, remedies)
-	raise(l.rejected.exceeded(summary.Rejected, wanted), "%s (%s) have been rejected, which is over --max-rejected %s",
+	raise(l.rejected.exceeded(summary.Rejected, wanted), "the job has rejected %s (%s), which is over --max-rejected %s",
 		textfmt.Count(summary.Rejected, "record"), textfmt.Share(summary.Rejected, wanted), l.rejected.text)
 	for _, field := range status.MissingFields {
 		raise(l.strict, "the latest records lack the field %q, and --strict was given", field)
