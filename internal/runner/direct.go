@@ -26,6 +26,9 @@ func runDirectStream(ctx context.Context, all steps) (beam.PipelineResult, error
 	if err != nil {
 		return nil, err
 	}
+	if adapted, err = adapted.boundedOnce(all); err != nil {
+		return nil, err
+	}
 	plan, err := direct.Compile(adapted)
 	if err != nil {
 		return nil, err

@@ -84,8 +84,6 @@ func (all steps) beyondDirect() string {
 			return "one of Beam's own groupings on a stream"
 		case step.Op == graph.External && (!stream || len(step.Input) > 0 || !all.repeats(step)):
 			return "a transform that only a portable runner has"
-		case step.Op == graph.Impulse && stream && !all.repeats(step):
-			return "bounded input beside a stream"
 		case step.DoFn == nil:
 		case len(step.DoFn.PipelineState()) > 0 || hasTimers(step.DoFn):
 			return fmt.Sprintf("the state or timers of %s", path.Base(step.DoFn.Name()))

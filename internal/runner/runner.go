@@ -52,6 +52,7 @@ func (o Options) execute(ctx context.Context, p *beam.Pipeline) (beam.PipelineRe
 		return nil, err
 	}
 	all.tellSources()
+	all.tellWaits()
 	switch o.name() {
 	case Prism:
 		return o.runOnPrism(ctx, p)

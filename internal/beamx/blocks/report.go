@@ -16,6 +16,7 @@ import (
 const (
 	verdictReport = 'v'
 	paneReport    = 'p'
+	pairReport    = 'j'
 )
 
 // A Fate is the output that an element goes to.
@@ -33,6 +34,8 @@ const (
 	outcomes
 	// lateInLiveSession is how a report has a Late element with SessionAlive.
 	lateInLiveSession
+	// overtaken is how it has a Late one that is Overtaken.
+	overtaken
 )
 
 // A Judged is an element on its way to an output.
@@ -47,6 +50,8 @@ type Judged struct {
 	DeadBefore int64
 	// SessionAlive says that a stream could still change the session that it missed.
 	SessionAlive bool
+	// Overtaken marks a record of a join that is kept, but has come after elements that it may have matched.
+	Overtaken bool
 }
 
 // Verdicts builds a report on what became of elements. The zero value is empty.
@@ -90,25 +95,44 @@ func (v *Verdicts) SetAside(e *Event) bool {
 
 // Record takes the verdict on an event.
 func (v *Verdicts) Record(e *Event, verdict eventtime.Verdict, judge *eventtime.Judge, rules *eventtime.Rules) {
-	v.outcomes[verdict.Outcome]++
-	if behind := e.Watermark + rules.AllowedLateness.Milliseconds() - e.Time; behind > 0 {
-		v.item(lateness, nil, behind)
-	}
+	v.Count(e, verdict.Outcome, rules)
 	switch verdict.Outcome {
 	case eventtime.Unwindowed:
 		v.item(Unwindowed, e)
 	case eventtime.Late:
-		missed := judge.Missed(e.Time, verdict)
-		numbers := []int64{v.alive, verdict.LateBy, int64(len(missed))}
-		for _, w := range missed {
-			numbers = append(numbers, w.Start-e.Time, w.End-e.Time)
-		}
-		fate := Late
-		if v.sessionAlive {
-			fate = lateInLiveSession
-		}
-		v.item(fate, e, numbers...)
+		v.SetLate(e, verdict.LateBy, judge.Missed(e.Time, verdict)...)
 	}
+}
+
+// Count is the part of Record that is for the metrics.
+func (v *Verdicts) Count(e *Event, outcome eventtime.Outcome, rules *eventtime.Rules) {
+	v.outcomes[outcome]++
+	behind := e.Watermark + rules.AllowedLateness.Milliseconds() - e.Time
+	if behind > 0 && e.Time != eventtime.EarliestTime {
+		v.item(lateness, nil, behind)
+	}
+}
+
+// SetLate is the part of Record that sets a late event aside.
+func (v *Verdicts) SetLate(e *Event, lateBy int64, missed ...eventtime.Window) {
+	fate := Late
+	if v.sessionAlive {
+		fate = lateInLiveSession
+	}
+	v.late(fate, e, lateBy, missed)
+}
+
+// SetOvertaken is SetLate for one that is [Judged.Overtaken].
+func (v *Verdicts) SetOvertaken(e *Event, lateBy int64, missed ...eventtime.Window) {
+	v.late(overtaken, e, lateBy, missed)
+}
+
+func (v *Verdicts) late(fate Fate, e *Event, lateBy int64, missed []eventtime.Window) {
+	numbers := []int64{v.alive, lateBy, int64(len(missed))}
+	for _, w := range missed {
+		numbers = append(numbers, w.Start-e.Time, w.End-e.Time)
+	}
+	v.item(fate, e, numbers...)
 }
 
 // Pass takes an event that counts in its windows that end after missedUntil.
@@ -193,8 +217,8 @@ func EachJudged(ctx context.Context, namespace string, report []byte, visit func
 
 func (c *cursor) nextJudged(item *Judged) {
 	c.next(&item.Event)
-	item.SessionAlive = item.Fate == lateInLiveSession
-	if item.SessionAlive {
+	item.SessionAlive, item.Overtaken = item.Fate == lateInLiveSession, item.Fate == overtaken
+	if item.SessionAlive || item.Overtaken {
 		item.Fate = Late
 	}
 	switch item.Fate {

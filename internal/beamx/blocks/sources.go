@@ -69,16 +69,41 @@ func Sources(s beam.Scope) []Source {
 // SourcesOf gives those whose elements reach a PCollection one by one. It doesn't look past a grouping, or the stable step
 // that ends each of Tidemark's transforms on a stream, because what those give has times and a watermark of its own.
 func SourcesOf(s beam.Scope, input beam.PCollection) []Source {
+	reaches := upstream(s, input, passedOn)
+	return slices.DeleteFunc(slices.Clone(Sources(s)), func(source Source) bool { return !reaches[nodeOf(source.Output)] })
+}
+
+// HaveOneOrigin reports whether two PCollections are made, element by element, of the same one.
+func HaveOneOrigin(s beam.Scope, a, b beam.PCollection) bool {
+	withinSource := func(step *graph.MultiEdge) []*graph.Inbound {
+		if step.DoFn != nil {
+			if _, isSource := step.DoFn.Recv.(adapt.Direct); isSource {
+				return nil
+			}
+		}
+		return passedOn(step)
+	}
+	reachesA := upstream(s, a, withinSource)
+	for node := range upstream(s, b, withinSource) {
+		if reachesA[node] {
+			return true
+		}
+	}
+	return false
+}
+
+// upstream gives a PCollection's node, and those that it is reached from by the inputs that follow gives.
+func upstream(s beam.Scope, input beam.PCollection, follow func(*graph.MultiEdge) []*graph.Inbound) map[*graph.Node]bool {
 	steps, _, _ := pipelineOf(s).Build() // A graph that is invalid is refused when it is run.
 	reaches := map[*graph.Node]bool{nodeOf(input): true}
 	for _, step := range slices.Backward(steps) {
 		if slices.ContainsFunc(step.Output, func(out *graph.Outbound) bool { return reaches[out.To] }) {
-			for _, in := range passedOn(step) {
+			for _, in := range follow(step) {
 				reaches[in.From] = true
 			}
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(Sources(s)), func(source Source) bool { return !reaches[nodeOf(source.Output)] })
+	return reaches
 }
 
 // passedOn gives the inputs whose elements a step makes others of, one by one.

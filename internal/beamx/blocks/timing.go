@@ -13,6 +13,7 @@ import (
 type Timing[T any] struct {
 	Time, Arrival coders.Func[func(T) time.Time]
 	MaxFuture     time.Duration
+	Deleted       coders.Func[func(T) bool] `json:",omitzero"`
 }
 
 // A Dating is what [Timing] makes of an element.
@@ -21,6 +22,8 @@ type Dating struct {
 	Time, Arrival int64
 	// Reason is empty unless the element is to be rejected.
 	Reason, Detail string
+	// Deletes marks a version that deletes its id. It moves no watermark, and its Time is eventtime.EarliestTime if it has none.
+	Deletes bool
 }
 
 // Date takes the element's time if the rules name none, and the clock of the future guard if they name no arrival.
@@ -29,7 +32,9 @@ func (t *Timing[T]) Date(element *T, timestamp, now int64) Dating {
 	if timeOf := t.Time.Get(); timeOf != nil {
 		d.Time = timeOf(*element).UnixMilli()
 	}
-	switch {
+	switch deleted := t.Deleted.Get(); {
+	case deleted != nil && deleted(*element):
+		return t.dateDeletion(element, d)
 	case d.Time == eventtime.EarliestTime:
 		d.Reason, d.Detail = "no_time", "the event time is the zero time"
 		return d
@@ -47,6 +52,17 @@ func (t *Timing[T]) Date(element *T, timestamp, now int64) Dating {
 	}
 	if eventtime.InFuture(d.Time, now, t.MaxFuture) {
 		d.Reason, d.Detail = "future", fmt.Sprintf("it is dated %s, and arrived at %s", eventtime.FormatTime(d.Time), eventtime.FormatTime(now))
+	}
+	return d
+}
+
+func (t *Timing[T]) dateDeletion(element *T, d Dating) Dating {
+	d.Deletes = true
+	if d.Time < eventtime.EarliestTime || d.Time > eventtime.LatestTime {
+		d.Time = eventtime.EarliestTime
+	}
+	if arrivalOf := t.Arrival.Get(); arrivalOf != nil && !arrivalOf(*element).IsZero() {
+		d.Arrival = arrivalOf(*element).UnixMilli()
 	}
 	return d
 }

@@ -78,13 +78,16 @@ func (f *directFn) receive(s *directShard, block []byte) (err error) {
 			err = fmt.Errorf("a worker panicked: %v", fault)
 		}
 	}()
+	before := s.Watermark
 	if len(block) > 0 {
 		s.expectEarly(f.options.Early)
 	} else {
 		s.Watermark = max(s.Watermark, f.options.Clock.trailing(f.watermarks.In()))
 	}
 	step := core.Step{Watermark: s.Watermark, Block: block, Early: s.takeEarly()}
-	if stateful, ok := s.machine.(core.Stateful); len(block) == 0 && !step.Early && (!ok || stateful.Due() > s.Watermark) {
+	stateful, isStateful := s.machine.(core.Stateful)
+	due := isStateful && stateful.Due() <= s.Watermark || f.options.EveryTick && s.Watermark > before
+	if len(block) == 0 && !step.Early && !due {
 		return nil
 	}
 	return s.machine.Apply(step, func(to int, block []byte) { s.output = append(s.output, routedBlock{to, block}) })

@@ -17,6 +17,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/core"
+	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
 )
 
@@ -43,6 +44,10 @@ type Options struct {
 	Marks bool
 	// Holds describes what else the state depends on, so that a job is not resumed with another.
 	Holds string `json:",omitempty"`
+	// EveryTick gives each machine a step whenever the watermark moves, even before its first block.
+	EveryTick bool `json:",omitempty"`
+	// Wait is what the stage needs to hear of its sources.
+	Wait adapt.Wait `json:",omitempty"`
 }
 
 // Run gives each block to the machine of its shard. Blocks in and out are KV<int64, []byte> in the global window.
@@ -109,6 +114,8 @@ type armedTimer struct {
 
 func (f *shardFn) OnFlink(checkpointEvery time.Duration) { f.HeldBack = checkpointEvery > 0 }
 
+func (f *shardFn) WaitsFor() adapt.Wait { return f.Options.Wait }
+
 func (f *shardFn) Settings() string {
 	return strings.TrimSuffix(fmt.Sprintf("%d shards of %s", f.Options.Shards, f.Options.Holds), " of ")
 }
@@ -167,7 +174,8 @@ func (f *shardFn) OnTimer(held beam.EventTime, sp state.Provider, tp timers.Prov
 	out := emitAt(clock.hold(store.Watermark), emit)
 	store.Watermark, store.changed = clock.watermark(tick), true
 	f.arm(tp, shard, clock.ticksAfter(tick))
-	if early := store.takeEarly(); early || store.Stateful && store.Due <= store.Watermark {
+	early := store.takeEarly()
+	if early || f.Options.EveryTick || store.Stateful && store.Due <= store.Watermark {
 		err = store.apply(core.Step{Watermark: store.Watermark, Early: early}, out)
 	}
 	f.mark(shard, store.Watermark, emit)

@@ -14,13 +14,15 @@ import (
 
 func (f *pollFn) OnDirect(watermarks *adapt.Watermarks) any {
 	return &directPollFn{
-		feed: *f.Feed, gatherer: f.Gatherer, watermarks: watermarks, reached: slices.Repeat([]int64{watermarks.Out}, f.Parts), readers: make([]FeedReader, f.Parts),
+		feed: *f.Feed, gatherer: f.Gatherer, wait: f.Wait, watermarks: watermarks,
+		reached: slices.Repeat([]int64{watermarks.Out}, f.Parts), readers: make([]FeedReader, f.Parts),
 	}
 }
 
 // directPollFn polls each part once in every bundle.
 type directPollFn struct {
 	feed, gatherer coders.Config
+	wait           adapt.Wait
 	watermarks     *adapt.Watermarks
 	reached        []int64
 	readers        []FeedReader
@@ -45,7 +47,7 @@ func (f *directPollFn) poll(ctx context.Context, part int, out Outputs) (Progres
 		if err != nil {
 			return Progress{}, err
 		}
-		reader, err := feed.Open(ctx, Start{Part: part, Parts: len(f.readers), Gatherer: f.gatherer})
+		reader, err := feed.Open(ctx, Start{Part: part, Parts: len(f.readers), Gatherer: f.gatherer, Wait: f.wait})
 		if err != nil {
 			return Progress{}, err
 		}

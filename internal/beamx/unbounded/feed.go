@@ -15,6 +15,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
+	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
 	"github.com/tidemark-stream/tidemark/triggers"
 )
@@ -43,6 +44,8 @@ type Start struct {
 	StoredWithin time.Duration
 	// Gatherer is empty, or the blocks.Gatherer that is to have the elements in place of the runner.
 	Gatherer coders.Config
+	// Wait says what the watermark is to follow.
+	Wait adapt.Wait
 }
 
 // A FeedReader is an open part of a feed.
@@ -89,6 +92,7 @@ type pollFn struct {
 	Parts    int
 	Host     blocks.Host
 	Gatherer coders.Config
+	Wait     adapt.Wait
 	// Starts is empty, or has the first position of each part.
 	Starts [][]byte
 	// These say how Flink runs the job.
@@ -101,6 +105,8 @@ func (f *pollFn) OnFlink(checkpointEvery time.Duration) {
 }
 
 func (f *pollFn) OnlyReadBy(doFn any) { f.Gatherer = blocks.GathererOf(doFn) }
+
+func (f *pollFn) AwaitedFor(wait adapt.Wait) { f.Wait = wait }
 
 func (f *pollFn) Settings() string { return "a source with readers: " + strconv.Itoa(f.Parts) }
 
@@ -137,7 +143,7 @@ func (f *pollFn) ProcessElement(ctx context.Context, estimator *sdf.ManualWaterm
 	if at.Ended {
 		return sdf.StopProcessing(), nil
 	}
-	start := Start{int(part), f.Parts, at.Position, at.Poll > 0, f.CheckpointEvery, f.Gatherer}
+	start := Start{int(part), f.Parts, at.Position, at.Poll > 0, f.CheckpointEvery, f.Gatherer, f.Wait}
 	if f.Host.Runner(ctx) == "" { // It is taken to store each bundle, as Dataflow does.
 		start.StoredWithin = 5 * time.Second
 	}

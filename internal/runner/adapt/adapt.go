@@ -11,7 +11,7 @@ import (
 
 // A Direct is a DoFn that needs state, timers or checkpoints, and has another form for the direct runner.
 //
-// There a stream runs as one bundle after another, and every impulse fires in each. A step's FinishBundle follows those
+// There a stream runs as one bundle after another, and bounded input is all in the first. A step's FinishBundle follows those
 // of all the steps before it, so that is when it learns their watermark.
 type Direct interface {
 	OnDirect(*Watermarks) (doFn any)
@@ -51,3 +51,21 @@ type Pinned interface {
 
 // A Source is a DoFn that is told which DoFn alone reads its first output, or nil, so that it can do that one's work itself.
 type Source interface{ OnlyReadBy(doFn any) }
+
+// A Wait is what a step needs to hear of a source, by the source's watermark.
+type Wait int
+
+const (
+	// ForEventTime is the usual: the watermark follows the source's event times, so a quiet source holds it back.
+	ForEventTime Wait = iota
+	// ForEventTimeOrEnd also lets a source that has been read to its end move its watermark to the time of day.
+	ForEventTimeOrEnd
+	// ForEnd is for a table in any order, whose watermark is to move only then.
+	ForEnd
+)
+
+// A Waiting is a DoFn that says what it waits for.
+type Waiting interface{ WaitsFor() Wait }
+
+// An Awaited is a source that is told what all the steps that go by its watermark wait for.
+type Awaited interface{ AwaitedFor(Wait) }
