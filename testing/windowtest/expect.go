@@ -44,8 +44,14 @@ func printElement(element beam.T) string { return fmt.Sprintf("%+v", element) }
 // they missed as well, use [Expect].
 func ExpectLate[T any](test *Test[T], late beam.PCollection, want ...T) {
 	test.t.Helper()
-	collected := Collect[transforms.Late[T]](test, late)
-	expect(test, "late elements", want, func() (got []T) {
+	ExpectLateOf(test, late, want...)
+}
+
+// ExpectLateOf is [ExpectLate] for elements of another type than the test's, such as pairs or the right side of a join.
+func ExpectLateOf[E, T any](test *Test[T], late beam.PCollection, want ...E) {
+	test.t.Helper()
+	collected := Collect[transforms.Late[E]](test, late)
+	expect(test, "late elements", want, func() (got []E) {
 		for _, l := range collected() {
 			got = append(got, l.Element)
 		}
@@ -84,7 +90,7 @@ func expect[T, V any](test *Test[T], what string, want []V, got func() []V) {
 }
 
 // Diff compares two lists in any order, with windows shown as times. It gives "" if they hold the same values.
-// It ignores the ID, DeadBefore and SessionAlive of a transforms.Late, which are only for Replay.
+// It ignores the ID, DeadBefore, SessionAlive and Unhealable of a transforms.Late, which are only for Replay.
 func Diff[V any](want, got []V) string {
 	return cmp.Diff(sorted(want), sorted(got), cmpopts.EquateEmpty(), cmp.FilterPath(isForReplay, cmp.Ignore()),
 		cmp.Transformer("String", eventtime.Window.String), cmp.Exporter(func(reflect.Type) bool { return true }))
@@ -92,7 +98,7 @@ func Diff[V any](want, got []V) string {
 
 func isForReplay(path cmp.Path) bool {
 	field, isField := path.Last().(cmp.StructField)
-	if !isField || !slices.Contains([]string{"ID", "DeadBefore", "SessionAlive"}, field.Name()) {
+	if !isField || !slices.Contains([]string{"ID", "DeadBefore", "SessionAlive", "Unhealable"}, field.Name()) {
 		return false
 	}
 	parent := path.Index(-2).Type()
