@@ -88,7 +88,7 @@ func (r Rules[T]) stampLatest(s beam.Scope, input beam.PCollection) (beam.PColle
 		r.Windows = eventtime.Tumbling(time.Second) // Any will do for stamping.
 	}
 	p, err := r.plan(s, input)
-	if err != nil {
+	if err := errors.Join(err, r.refuseVersions()); err != nil {
 		return beam.PCollection{}, err
 	}
 	return p.events(s, input, blocks.ByKey)

@@ -46,6 +46,9 @@ type Aggregated struct {
 // If the elements are themselves panes, only the current revision of each window counts, and a retracted one doesn't.
 // [RollUp] is the shorter way to turn minutes into hours.
 //
+// With Rules.Version, only the greatest version of each id counts. A stream then keeps the elements of the windows that are
+// alive, and combines them afresh for each pane. A window that loses its last element is retracted.
+//
 // On a stream, the watermark of the outputs trails by the time for corrections as well, so that a correction is not
 // late downstream. A window's state is freed when it dies.
 func Aggregate[T, A, V any](s beam.Scope, input beam.PCollection, rules Rules[T], fn CombineFn[T, A, V]) (Aggregated, error) {
@@ -65,11 +68,12 @@ func buildAggregate[T, A, V any](s beam.Scope, input beam.PCollection, rules Rul
 	if rules.Trigger.Discards() && (isPane[T]() || rules.Windows.Kind() == eventtime.KindSliding) {
 		err = errors.Join(err, errors.New("the trigger can't be Discarding with sliding windows, which share their accumulators, nor where the elements are panes, which replace each other"))
 	}
-	if err := errors.Join(err, combineErr); err != nil {
+	if err := errors.Join(err, combineErr, rules.checkVersions(input.IsValid() && !blocks.IsBounded(input))); err != nil {
 		return out, err
 	}
 	p.shards.Early, p.shards.Clock.Hold = p.trigger.EarlyEvery(), p.rules.Corrections.Milliseconds()
-	program := aggregation[T, A, V]{folding{Combine: combine, Discards: p.trigger.Discards()}, p.rules, p.trigger.EarlyCount(), p.trigger.EarlyEvery()}
+	how := folding{Combine: combine, Discards: p.trigger.Discards(), OfVersions: p.stream && p.reader.amends()}
+	program := aggregation[T, A, V]{how, p.rules, p.trigger.EarlyCount(), p.trigger.EarlyEvery()}
 	// On a stream, only a source's own output is sure to reach the shards before the runner's watermark passes it.
 	source := slices.IndexFunc(blocks.Sources(s), func(source blocks.Source) bool { return source.Output == input && source.Gathered.IsValid() })
 	if rules.usesStamps() && rules.ID == nil && program.combinesTimely(p.stream) && (source >= 0 || !p.stream) {
@@ -163,7 +167,7 @@ func (a *aggregator[T, A, V]) receive(e *blocks.Event) {
 
 func (a *aggregator[T, A, V]) judged(row int32, verdict eventtime.Verdict) {
 	e := &a.feed.Payload[row]
-	itemized := !a.OfStates && !e.Combined
+	itemized := !a.OfStates && !a.OfVersions && !e.Combined
 	if verdict.Outcome == eventtime.Late && a.sessions() {
 		a.verdicts.SetSessionAlive(a.sessionAlive(string(e.Key), a.Missed(e.Time, verdict)[0]))
 	}

@@ -61,6 +61,8 @@ type folding struct {
 	// GivesStates adds the window's state to each pane, for such a transform.
 	GivesStates bool
 	Discards    bool
+	// OfVersions says that each event is a [heldPane], whose value is a version of an element.
+	OfVersions bool `json:",omitempty"`
 }
 
 // A combiner fits a user's CombineFn to the core, and writes the panes and states that come of it into a report. The
@@ -148,7 +150,10 @@ func (c *combiner[T, A, V]) absorb(into coders.Box[A], from A, err error) coders
 }
 
 // plain reports whether a window holds nothing but the CombineFn's accumulator.
-func (c *combiner[T, A, V]) plain() bool { return !c.ofPanes && !c.OfStates && !c.Discards }
+func (c *combiner[T, A, V]) plain() bool { return !c.ofPanes && !c.ofChanges() && !c.Discards }
+
+// ofChanges reports whether each event is a heldPane, which replaces or retracts an earlier one.
+func (f folding) ofChanges() bool { return f.OfStates || f.OfVersions }
 
 // appendAccumulator encodes contents for a shuffle.
 func (c *combiner[T, A, V]) appendAccumulator(dst []byte, held contents[A]) []byte {
@@ -188,7 +193,7 @@ func (c *combiner[T, A, V]) count(into contents[A], e *blocks.Event) contents[A]
 // add counts the body of an event.
 func (c *combiner[T, A, V]) add(into contents[A], body []byte) contents[A] {
 	switch {
-	case c.OfStates:
+	case c.ofChanges():
 		pane, err := decodeHeldPane(body)
 		c.failed(err)
 		into.extras().keep(pane)
@@ -238,9 +243,12 @@ func (c *combiner[T, A, V]) addPane(into *extras[A], body []byte) {
 func (c *combiner[T, A, V]) total(held contents[A]) coders.Box[A] {
 	total := c.mergeCopy(c.New().Box, held.Box)
 	for _, pane := range held.more.current() {
-		if pane.IsState {
+		switch {
+		case pane.IsState:
 			total = c.mergeCopy(total, c.total(c.open(State{Key: pane.Row, Revision: pane.Revision, Accumulator: pane.Value})))
-		} else {
+		case c.OfVersions:
+			total = c.addElement(total, c.elements, pane.Value)
+		default:
 			total = c.addElement(total, &c.storedElements, pane.Value)
 		}
 	}
@@ -267,6 +275,12 @@ func (c *combiner[T, A, V]) output(pane *eventtime.Pane[contents[A]]) (value V) 
 func (c *combiner[T, A, V]) Pane(key string, pane eventtime.Pane[contents[A]]) {
 	if c.failed(nil) || pane.Retracted && c.Discards { // What a consumer has added up stays in the longer session.
 		return
+	}
+	if c.ofChanges() && pane.Value.more.allRetracted() {
+		if pane.Revision == 1 { // There is no row to remove.
+			return
+		}
+		pane.Retracted = true
 	}
 	result := eventtime.Pane[[]byte]{Window: pane.Window, Timing: pane.Timing, Revision: pane.Revision, Retracted: pane.Retracted}
 	var err error

@@ -20,19 +20,19 @@ type contents[A any] struct {
 type extras[A any] struct {
 	// Unreported accumulates the elements since the last pane, under a Discarding policy.
 	Unreported coders.Box[A]
-	// Panes has the highest revision of each row, where the elements are panes. An accumulator can't take a value
+	// Panes has the highest revision of each row, where the elements are panes or versions. An accumulator can't take a value
 	// back, so these are combined afresh for each result.
 	Panes map[string]heldPane
 	// Replayed has the ids of the late elements that replays have folded in, and of the stream's states.
 	Replayed map[wire.Hash]bool
 }
 
-// A heldPane is an element that is a pane.
+// A heldPane is an element that is a pane, or a version whose Row is its id.
 type heldPane struct {
 	Row       string
 	Revision  int
 	Retracted bool
-	// Value is the element in Beam's encoding, or with IsState a State.Accumulator.
+	// Value is the element in Beam's encoding or, for a version, as in a block. With IsState it is a State.Accumulator.
 	Value   []byte
 	IsState bool
 }
@@ -67,6 +67,19 @@ func (e *extras[A]) current() []heldPane {
 		return nil
 	}
 	return slices.DeleteFunc(e.sortedPanes(), func(pane heldPane) bool { return pane.Retracted })
+}
+
+// allRetracted reports whether it has had panes, and none counts.
+func (e *extras[A]) allRetracted() bool {
+	if e == nil {
+		return false
+	}
+	for _, pane := range e.Panes {
+		if !pane.Retracted {
+			return false
+		}
+	}
+	return len(e.Panes) > 0
 }
 
 func (e *extras[A]) sortedPanes() []heldPane {

@@ -10,6 +10,9 @@
 // [AggregatePerKey] takes KV input, and [Values] gives results as KV. [Measures] has ready-made aggregates, and
 // [Combine] adapts any of Beam's CombineFns. [Read] reads files into your own struct.
 //
+// [Lookup] gives each element its row of a table, and [Join] its match in another input by key and time. With Rules.Version,
+// a later version of an element replaces the earlier one.
+//
 // [Advise] measures how much lateness some elements need.
 // [SplitLateSent], [CorrectClock] and [RedoSessions] are the steps of an incremental batch job.
 //
@@ -26,8 +29,8 @@
 //
 // # Registration
 //
-// Workers find types and functions by name. Call [Register], and [RegisterCombine] for Aggregate, in an init
-// function. What is missing is reported when the pipeline is built.
+// Workers find types and functions by name. Call [Register], [RegisterCombine] for Aggregate, and [RegisterJoin] for
+// Lookup and Join, in an init function. What is missing is reported when the pipeline is built.
 //
 // # Metrics
 //

@@ -34,6 +34,9 @@ type Late[T any] struct {
 	// SessionAlive says that the session which it missed, or one that overlaps that, was still alive in the stream. [Replay]
 	// then waits for a State of the key that ends no earlier.
 	SessionAlive bool `json:",omitempty"`
+	// Unhealable is empty, or says why [Replay] leaves the element out: it is a version, a pair whose match is unknown, or
+	// from the right side of a [Join].
+	Unhealable string `json:",omitempty"`
 }
 
 // Row gives ID, as the key of a table or a compacted topic. The row is never deleted.
@@ -56,7 +59,7 @@ func (l Late[T]) LateBy() time.Duration {
 // A Rejected is an element that could not be judged.
 type Rejected[T any] struct {
 	Element T
-	// Reason is no_time, bad_time or future, and Detail says more.
+	// Reason is no_time, bad_time or future, or with Rules.Version no_id or bad_value, and Detail says more.
 	Reason, Detail string
 }
 
@@ -69,9 +72,10 @@ type Pane[V any] struct {
 	Key    string
 	Window eventtime.Window
 	Timing eventtime.Timing
-	// Revision rises from 1 with each pane of this key and window.
+	// Revision rises from 1 with each pane of this key and window. With Rules.Version, the first may be 2.
 	Revision int
-	// Retracted removes a session that a longer one has replaced. Value is then that of no elements.
+	// Retracted removes a session that a longer one has replaced, or a window whose last element a version has taken away.
+	// Value is then that of no elements.
 	Retracted bool
 	// Value is the CombineFn's output for all that the window holds.
 	Value V

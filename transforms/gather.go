@@ -16,7 +16,6 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
-	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
 	"github.com/tidemark-stream/tidemark/triggers"
 )
@@ -24,29 +23,39 @@ import (
 // events gives the input as blocks, with duplicates marked. A stream's are KV<int64, []byte>, sent to their shards by
 // the route. Bounded ones are encoded blocks.Runs.
 func (p plan[T]) events(s beam.Scope, input beam.PCollection, route blocks.Route) (beam.PCollection, error) {
-	if p.stream {
+	switch {
+	case p.reader.amends() && p.stream:
+		return p.streamVersions(s, input)
+	case p.reader.amends():
+		return p.boundedVersions(s, input), nil
+	case p.stream:
 		return p.streamEvents(s, input, route)
 	}
-	var events beam.PCollection
-	if p.hasIDs() {
-		events = blocks.MarkDuplicates(s, p.read(s, input, blocks.ByID, 0))
+	return p.stampedRuns(s, input), nil
+}
+
+// stampedRuns gives bounded input as runs that know their watermarks.
+func (p plan[T]) stampedRuns(s beam.Scope, input beam.PCollection) beam.PCollection {
+	events := p.read(s, input, blocks.ByID, 0)
+	if p.reader.dropsCopies() {
+		events = blocks.MarkDuplicates(s, events)
 	} else {
-		events = beam.DropKey(s, p.read(s, input, route, 0))
+		events = beam.DropKey(s, events)
 	}
 	if p.rules.AllowedLateness == eventtime.Unlimited {
-		return events, nil
+		return events
 	}
-	return blocks.Stamp(s, events), nil
+	return blocks.Stamp(s, events)
 }
 
 // streamEvents keeps a partition's order where the verdicts depend on it: among the copies of an id, and among the
 // elements of a key's sessions.
 func (p plan[T]) streamEvents(s beam.Scope, input beam.PCollection, route blocks.Route) (events beam.PCollection, err error) {
 	sessions, shards := route == blocks.ByKey && p.rules.Windows.Kind() == eventtime.KindSession, p.shards.Shards
-	if sessions && p.hasIDs() { // Several shards of ids would each pass on their part of a key in their own time.
+	if sessions && p.reader.dropsCopies() { // Several shards of ids would each pass on their part of a key in their own time.
 		shards = 1
 	}
-	if p.hasIDs() {
+	if p.reader.dropsCopies() {
 		events, err = blocks.MarkStreamDuplicates(s, p.rules, shards, route, p.shards, p.inOrder(s, p.read(s, input, blocks.ByID, shards)))
 	} else {
 		events = p.read(s, input, route, shards)
@@ -56,8 +65,6 @@ func (p plan[T]) streamEvents(s beam.Scope, input beam.PCollection, route blocks
 	}
 	return events, err
 }
-
-func (p plan[T]) hasIDs() bool { return p.reader.ID.Get() != nil }
 
 // inOrder leaves elements without stamps to the runner, whose watermark judges them.
 func (p plan[T]) inOrder(s beam.Scope, events beam.PCollection) beam.PCollection {
@@ -100,7 +107,13 @@ type reader[T any] struct {
 	Earliest               int64
 	// Refusals says why the pipeline would be wrong on a runner, by the runner's name.
 	Refusals map[string]string
+	Version  coders.Func[func(T) Version] `json:",omitzero"`
+	Side     side[T]                      `json:",omitzero"`
 }
+
+func (r *reader[T]) amends() bool { return r.Version.Get() != nil }
+
+func (r *reader[T]) dropsCopies() bool { return r.ID.Get() != nil && !r.amends() }
 
 type sendAt = func(beam.EventTime, int64, []byte)
 
@@ -122,10 +135,18 @@ type readFn[T any] struct {
 	event   blocks.Event
 	element T
 	// These point into element, or else to nil and to an empty stamp.
-	position *int64
-	stamp    *eventtime.Stamp
-	stampAt  stampField
-	ofPanes  bool
+	position   *int64
+	stamp      *eventtime.Stamp
+	stampAt    stampField
+	positionAt []int
+	ofPanes    bool
+	// pair is element, if a pair whose match is unknown is to be late. Judge is then not nil.
+	pair  joined
+	judge *eventtime.Judge
+	// deletes says that element is a version which does.
+	deletes bool
+	clones  coders.Compact[T]
+	scratch []byte
 	// previous is the last stamp, and copies how often it has come again.
 	previous eventtime.Stamp
 	copies   uint64
@@ -137,7 +158,11 @@ type readFn[T any] struct {
 
 func (f *readFn[T]) Setup(ctx context.Context) error {
 	f.codec = coders.For[T](f.Shards > 0)
-	f.position, f.ofPanes = fieldIn[int64](&f.element, record.PositionField(reflect.TypeFor[T]())), isPane[T]()
+	f.positionAt = positionPath(reflect.TypeFor[T]())
+	f.position, f.ofPanes = positionIn(&f.element, f.positionAt), isPane[T]()
+	if pair, isJoined := any(&f.element).(joined); isJoined && f.Reader.Side.Role == "" {
+		f.pair, f.judge = pair, eventtime.NewJudge(f.Reader.Rules)
+	}
 	if f.Reader.UsesStamps {
 		f.stampAt = stampOf[T]()
 	}
@@ -183,6 +208,9 @@ func (f *readFn[T]) add(at beam.EventTime, element T, send sendAt) (err error) {
 		return cause.Mark(err)
 	}
 	f.place(e)
+	if f.pair != nil && e.Rejection == nil && !f.deletes && f.pair.lacksMatch() {
+		f.makeLate(e)
+	}
 	f.oldest = min(f.oldest, at)
 	if f.timely != nil && e.Own && e.Rejection == nil && f.timely.add(e, element) {
 		if f.timely.full() {
@@ -190,14 +218,25 @@ func (f *readFn[T]) add(at beam.EventTime, element T, send sendAt) (err error) {
 		}
 		return nil
 	}
-	if e.Body, err = f.codec.Append(e.Body[:0], element); err != nil {
-		return err
-	}
 	if idOf := f.Reader.ID.Get(); idOf != nil {
 		id = idOf(element)
 		e.ID = blocks.HashID(id)
 	}
+	if err := f.label(e, id, at.Milliseconds()); err != nil {
+		return err
+	}
+	if e.Body, err = f.codec.Append(e.Body, element); err != nil {
+		return err
+	}
 	return f.route(e, id, send)
+}
+
+// makeLate gives an event a watermark at which all its windows are dead, unless it has met one.
+func (f *readFn[T]) makeLate(e *blocks.Event) {
+	dead := max(f.judge.LateFrom(e.Time), f.Reader.Rules.Death(e.Time+1))
+	if !e.Own || e.Watermark < dead {
+		e.Own, e.Watermark = true, dead
+	}
 }
 
 func (f *readFn[T]) flushTimely(send sendAt) (err error) {
@@ -206,7 +245,7 @@ func (f *readFn[T]) flushTimely(send sendAt) (err error) {
 }
 
 func (f *readFn[T]) route(e *blocks.Event, id string, send sendAt) (err error) {
-	if f.Shards == 0 && f.Reader.ID.Get() == nil {
+	if f.Shards == 0 && !f.Reader.dropsCopies() {
 		return f.runs.Add(f.ctx, e, func(run []byte) { send(f.oldest, 0, run) })
 	}
 	f.router.Add(f.Route.Of(e, id, cmp.Or(f.Shards, blocks.Buckets)), e, func(to int64, block []byte) { err = cmp.Or(err, f.send(to, block, send)) })
@@ -249,7 +288,7 @@ func (f *readFn[T]) date(e *blocks.Event, timestamp int64) {
 	if d.Reason == "" && d.Time < f.Reader.Earliest {
 		d.Reason, d.Detail = "bad_time", "Beam's own windows are wrong before 1970, and the event time is "+eventtime.FormatTime(d.Time)+"; use Aggregate"
 	}
-	e.Order, e.Rejection = blocks.Order{Arrival: d.Arrival, Time: d.Time}, nil
+	e.Order, e.Rejection, f.deletes = blocks.Order{Arrival: d.Arrival, Time: d.Time}, nil, d.Deletes
 	if d.Reason != "" {
 		e.Rejection = &blocks.Rejection{Reason: d.Reason, Detail: d.Detail, Timestamp: timestamp}
 	}

@@ -124,7 +124,12 @@ func newTest(t *testing.T, on triggers.Runner) *windowtest.Test[sale] {
 
 func newTestWith(t *testing.T, on triggers.Runner, flinkOptions map[string]string) *windowtest.Test[sale] {
 	t.Helper()
-	options, test := runner.Options{Name: string(on)}, windowtest.New[sale](t)
+	return newTestOf[sale](t, on, flinkOptions)
+}
+
+func newTestOf[T any](t *testing.T, on triggers.Runner, flinkOptions map[string]string) *windowtest.Test[T] {
+	t.Helper()
+	options, test := runner.Options{Name: string(on)}, windowtest.New[T](t)
 	if on == triggers.Flink {
 		if options.Endpoint, options.Parallelism = os.Getenv("TIDEMARK_FLINK_ENDPOINT"), 2; options.Endpoint == "" {
 			t.Skip("skipping Flink: TIDEMARK_FLINK_ENDPOINT is not set; run/flink/start prints one")

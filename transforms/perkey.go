@@ -33,7 +33,7 @@ func AggregatePerKey[K, T, A, V any](s beam.Scope, input beam.PCollection, rules
 }
 
 // ReplayPerKey is [Replay] for what [AggregatePerKey] gave. Late is a PCollection<KV<K, Late[T]>>, and Results holds
-// KeyedPane[K, V]. Waiting holds Late[T], without the keys.
+// KeyedPane[K, V]. Waiting and Unhealable hold Late[T], without the keys.
 func ReplayPerKey[K, T, A, V any](s beam.Scope, states, late beam.PCollection, rules Rules[T], fn CombineFn[T, A, V]) (out Replayed, err error) {
 	s = s.Scope("tidemark.ReplayPerKey")
 	if err := checkKeyed[K, V](late); err != nil {
@@ -131,7 +131,7 @@ func (f *pairFn) ProcessElement(pane beam.T) (beam.X, beam.Y, error) {
 	case f.Whole:
 		return key, pane, nil
 	case retracted:
-		return nil, nil, cause.Mark(errors.New("transforms.Values met a retracted session, which a value can't express; use transforms.PanesByKey"))
+		return nil, nil, cause.Mark(errors.New("transforms.Values met a retracted session or window, which a value can't express; use transforms.PanesByKey"))
 	default:
 		return key, value, nil
 	}

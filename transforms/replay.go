@@ -20,10 +20,14 @@ type Replayed struct {
 	States beam.PCollection
 	// Waiting holds each Late[T] that has missed a window whose State hasn't come yet. Give it to the next replay too.
 	Waiting beam.PCollection
+	// Unhealable holds each Late[T] that no replay can count, with the reason in its field of that name. To heal its windows,
+	// run the pipeline on the whole input, bounded and with unlimited lateness.
+	Unhealable beam.PCollection
 }
 
 // Replay folds late elements into the dead windows that missed them, without the original input. After its panes
-// are applied, the results are those of unlimited lateness. [Store] and [ReplayStored] keep its inputs for you.
+// are applied, the results are those of unlimited lateness, unless some elements are Unhealable.
+// [Store] and [ReplayStored] keep its inputs for you.
 //
 // States is a bounded PCollection<State> of all that [Aggregate] and earlier replays have given; those that were
 // replaced are ignored. A state that holds another accumulator than fn's fails the job; see [Migrate]. So does one of
@@ -53,8 +57,9 @@ func replay[T, A, V any](s beam.Scope, states, late beam.PCollection, rules Rule
 		return out, err
 	}
 	how := folding{Combine: combine, Discards: rules.Trigger.Discards()}
-	byKey := beam.CoGroupByKey(s,
-		beam.ParDo(s, &keyStateFn{rules.Windows}, inGlobalWindow(s, states)), beam.ParDo(s, &keyLateFn[T]{rules.Windows}, inGlobalWindow(s, late)))
+	states = beam.ParDo(s, &keyStateFn{rules.Windows}, inGlobalWindow(s, states))
+	late, out.Unhealable = beam.ParDo2(s, &keyLateFn[T]{rules.Windows}, inGlobalWindow(s, late))
+	byKey := beam.CoGroupByKey(s, states, late)
 	reports, waiting := beam.ParDo2(s, &replayFn[T, A, V]{Rules: rules.timeRules(), Folding: how, Repeats: store != "" && !how.Discards}, byKey)
 	if store != "" {
 		reports = beam.ParDo(s, &storeFirstFn{Dir: store}, reports)
@@ -80,9 +85,16 @@ func (f *keyStateFn) ProcessElement(state State) (string, State, error) {
 
 type keyLateFn[T any] struct{ Windows eventtime.Windows }
 
-func (f *keyLateFn[T]) ProcessElement(late Late[T]) (string, Late[T], error) {
+func (f *keyLateFn[T]) ProcessElement(late Late[T], keyed func(string, Late[T]), unhealable func(Late[T])) error {
+	if late.Unhealable != "" {
+		unhealable(late)
+		return nil
+	}
 	_, err := missedBy(late, f.Windows)
-	return late.Key, late, cause.Mark(err)
+	if err == nil {
+		keyed(late.Key, late)
+	}
+	return cause.Mark(err)
 }
 
 // textOf includes the offset.

@@ -110,9 +110,9 @@ func checkNesting(shorter, longer eventtime.Windows) error {
 }
 
 // stateEvent makes an event of one revision of a shorter window.
-func stateEvent(key []byte, window eventtime.Window, revision int, state []byte) *blocks.Event {
-	pane := heldPane{Row: strconv.FormatInt(window.Start, 10), Revision: revision, Value: state, IsState: true}
-	return &blocks.Event{Order: blocks.Order{Arrival: eventtime.EndOfTime, Time: window.Last()}, Key: key, Body: pane.append(nil)}
+func stateEvent(key []byte, state eventtime.Pane[[]byte]) *blocks.Event {
+	pane := heldPane{Row: strconv.FormatInt(state.Window.Start, 10), Revision: state.Revision, Retracted: state.Retracted, Value: state.Value, IsState: true}
+	return &blocks.Event{Order: blocks.Order{Arrival: eventtime.EndOfTime, Time: state.Window.Last()}, Key: key, Body: pane.append(nil)}
 }
 
 // stateEvents turns a shard's report into a block for the same shard of the longer windows. An event with no body
@@ -125,7 +125,7 @@ func stateEvents(shard int64, report []byte, emit func(int64, []byte)) error {
 	err := blocks.EachResult(report, func(r *blocks.Result) error {
 		switch r.Timing {
 		case blocks.ForRollUp:
-			block.Add(stateEvent(r.Key, r.Window, r.Revision, r.Value))
+			block.Add(stateEvent(r.Key, r.Pane))
 		case blocks.MissedInRollUp:
 			block.Add(&blocks.Event{Order: blocks.Order{Time: r.Window.Last()}, Key: r.Key})
 		}
@@ -141,7 +141,8 @@ func stateEvents(shard int64, report []byte, emit func(int64, []byte)) error {
 type stateRunsFn struct{ Runs blocks.RunWriter }
 
 func (f *stateRunsFn) ProcessElement(ctx context.Context, state State, emit func([]byte)) error {
-	return f.Runs.Add(ctx, stateEvent([]byte(state.Key), state.Window, state.Revision, state.Accumulator), emit)
+	pane := eventtime.Pane[[]byte]{Window: state.Window, Revision: state.Revision, Value: state.Accumulator}
+	return f.Runs.Add(ctx, stateEvent([]byte(state.Key), pane), emit)
 }
 
 func (f *stateRunsFn) FinishBundle(ctx context.Context, emit func([]byte)) error {

@@ -14,7 +14,6 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/beamx/shard"
-	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/triggers"
 )
 
@@ -35,6 +34,12 @@ type Rules[T any] struct {
 	// ID makes retries harmless: of the elements with one id, only the first to arrive counts. An element with the
 	// empty id is never a duplicate.
 	ID func(T) string
+	// Version makes the elements with one id the versions of one thing, for [Aggregate]. Only the greatest counts, and of
+	// equal ones the last to arrive. A lower one, or a copy of an earlier one, is a duplicate. A version that would leave or join
+	// a dead window is late, changes nothing, and is beyond [Replay]. An element with the empty id is rejected. See [VersionOf].
+	Version func(T) Version
+	// Deleted reports whether a version leaves its id with no element. Such a version needs no time, and moves no watermark.
+	Deleted func(T) bool
 
 	// Windows is required.
 	Windows eventtime.Windows
@@ -56,8 +61,8 @@ type Rules[T any] struct {
 
 	// Name puts the transform's metrics in the namespace "tidemark.NAME". Default: in "tidemark".
 	Name string
-	// Horizon is how long, in event time, a stream remembers an id or a dead session. An id is also kept while its windows
-	// are alive. Default: 24 hours.
+	// Horizon is how long, in event time, a stream remembers an id, a dead session, or what a late element could match
+	// in a [Join]. Ids and matches are also kept while their windows are alive. Default: 24 hours.
 	Horizon time.Duration
 	// Shards is how many workers can share a stream. It must not change in a running job's update. Default: 8.
 	Shards int
@@ -87,6 +92,8 @@ type plan[T any] struct {
 	gathered beam.PCollection
 	// namespace is that of the metrics.
 	namespace string
+	// unhealable is the Unhealable of all its late elements.
+	unhealable string
 }
 
 // keyed reports whether the input is KV<K, T>.
@@ -109,8 +116,9 @@ func (r Rules[T]) plan(s beam.Scope, input beam.PCollection) (plan[T], error) {
 	p.reader = reader[T]{
 		Timing: blocks.Timing[T]{
 			Time: coders.FuncOf("Rules.Time", r.Time, &faults), Arrival: coders.FuncOf("Rules.Arrival", r.Arrival, &faults),
-			MaxFuture: cmp.Or(r.MaxFuture, eventtime.DefaultMaxFuture),
+			MaxFuture: cmp.Or(r.MaxFuture, eventtime.DefaultMaxFuture), Deleted: coders.FuncOf("Rules.Deleted", r.Deleted, &faults),
 		},
+		Version:   coders.FuncOf("Rules.Version", r.Version, &faults),
 		Partition: coders.FuncOf("Rules.Partition", r.Partition, &faults),
 		Position:  coders.FuncOf("Rules.Position", r.Position, &faults),
 		Key:       coders.FuncOf("Rules.Key", r.Key, &faults),
@@ -146,6 +154,10 @@ func (r Rules[T]) plan(s beam.Scope, input beam.PCollection) (plan[T], error) {
 		p.shards = shard.Options{Shards: cmp.Or(r.Shards, defaultShards), Clock: shard.ClockFor(p.rules, longestTick), Holds: describe[T](p.rules)}
 		keepBundlesWhole(p.runner)
 	}
+	p.reader.Rules.Horizon = p.rules.Horizon
+	if p.reader.amends() {
+		p.unhealable, p.shards.Holds = lateVersion, "versions of "+p.shards.Holds
+	}
 	return p, nil
 }
 
@@ -170,7 +182,7 @@ func (r Rules[T]) checkOrder(stream bool) error {
 func (r Rules[T]) ordered() bool { return r.orderedWithoutStamps() || r.usesStamps() }
 
 func (r Rules[T]) orderedWithoutStamps() bool {
-	return r.Arrival != nil || r.Position != nil || record.PositionField(reflect.TypeFor[T]()) >= 0
+	return r.Arrival != nil || r.Position != nil || positionPath(reflect.TypeFor[T]()) != nil
 }
 
 // tellSource gives Time to a source that was told no event time, if the input is that source's own records. Its

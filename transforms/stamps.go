@@ -61,16 +61,20 @@ func findStamps(t reflect.Type) (stamps []stampField) {
 	return stamps
 }
 
-// fields gives the ways that lead on from f. None leads into a [Late] or a [Pane], whose elements have been judged.
+// fields gives the ways that lead on from f. None leads into a [Late] or a [Pane], whose elements have been judged,
+// nor into the match of a [Pair].
 func (f stampField) fields() (inner []stampField) {
 	t := f.of
 	if t.Kind() == reflect.Pointer {
 		t, f.indirect = t.Elem(), true
 	}
-	if t.Kind() != reflect.Struct || t.PkgPath() == reflect.TypeFor[State]().PkgPath() {
+	if t.Kind() != reflect.Struct || isOurs(t) && !isPair(t) {
 		return nil
 	}
 	for field := range t.Fields() {
+		if isPair(t) && field.Index[0] != leftField {
+			continue
+		}
 		if field.IsExported() || field.Anonymous {
 			inner = append(inner, stampField{
 				path: slices.Concat(f.path, field.Index), name: strings.TrimPrefix(f.name+"."+field.Name, "."),

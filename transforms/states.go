@@ -35,7 +35,7 @@ func layoutOf[A any](fn any) uint64 {
 
 // appendState encodes a State.Accumulator.
 func (c *combiner[T, A, V]) appendState(dst []byte, held contents[A]) []byte {
-	if c.OfStates {
+	if c.ofChanges() {
 		held = contents[A]{Box: c.total(held)}
 	} else if held.more != nil {
 		held.more = &extras[A]{Unreported: c.New().Box, Panes: held.more.Panes, Replayed: held.more.Replayed}

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -41,7 +42,7 @@ func keepBundlesWhole(on triggers.Runner) {
 // element missed, for [plan.inLiveWindows], unless it can't have missed any.
 func (p plan[T]) verdicts(s beam.Scope, reports beam.PCollection) Split {
 	var out []beam.PCollection
-	if fn := (verdictsFn[T]{Stream: p.stream, Namespace: p.namespace, meter: blocks.NewMeter(s)}); p.keyed() {
+	if fn := (verdictsFn[T]{Stream: p.stream, Namespace: p.namespace, Unhealable: p.unhealable, meter: blocks.NewMeter(s)}); p.keyed() {
 		out = beam.ParDoN(s, &pairVerdictsFn[T]{fn, p.keys}, reports, beam.TypeDefinition{Var: beam.XType, T: p.keys.Type.T})
 	} else {
 		fn.Plain = p.plainTimely()
@@ -62,6 +63,7 @@ func (p plan[T]) plainTimely() bool {
 type verdictsFn[T any] struct {
 	Stream, Plain bool
 	Namespace     string
+	Unhealable    string `json:",omitempty"`
 
 	meter blocks.Meter
 	codec coders.Codec[T]
@@ -81,7 +83,7 @@ func (f *verdictsFn[T]) each(ctx context.Context, held beam.EventTime, report []
 		case blocks.Timely:
 			return visit(beam.EventTime(e.Time), e, element)
 		case blocks.Late:
-			return visit(notBehind(held, f.Stream, e.Watermark), e, element)
+			return visit(notBehind(held, f.Stream, min(e.Watermark, eventtime.LatestTime)), e, element)
 		case blocks.Rejected:
 			return visit(notBehind(held, f.Stream, e.Rejection.Timestamp), e, element)
 		}
@@ -102,7 +104,7 @@ func (f *verdictsFn[T]) ProcessElement(ctx context.Context, held beam.EventTime,
 				timely(at, e.MissedUntil, element)
 			}
 		case blocks.Late:
-			late(at, lateOf(e, element))
+			late(at, f.lateOf(e, element))
 		case blocks.Rejected:
 			rejected(at, Rejected[T]{element, e.Rejection.Reason, e.Rejection.Detail})
 		case blocks.Duplicate:
@@ -114,15 +116,35 @@ func (f *verdictsFn[T]) ProcessElement(ctx context.Context, held beam.EventTime,
 	})
 }
 
-func lateOf[T any](e *blocks.Judged, element T) Late[T] {
+// The reasons why a replay can't heal a late element.
+const (
+	lateVersion      = "it is a version, and a dead window can't give up the one that it replaces"
+	lateUnmatched    = "its match is unknown, since the join had let go of the elements that it could match"
+	lateForJoin      = "it came too late for its join, and has matched nothing"
+	overtakenForJoin = "its join had given pairs that it may belong in, and it matches only later elements"
+)
+
+func (f *verdictsFn[T]) unhealable(e *blocks.Judged, element T) string {
+	pair, isJoined := any(&element).(joined)
+	switch {
+	case e.Overtaken:
+		return overtakenForJoin
+	case f.Unhealable == "" && isJoined && pair.lacksMatch():
+		return lateUnmatched
+	}
+	return f.Unhealable
+}
+
+func (f *verdictsFn[T]) lateOf(e *blocks.Judged, element T) Late[T] {
 	return Late[T]{
 		Element: element, Key: string(e.Key), Time: e.Time, Watermark: e.Watermark, LateByMillis: e.LateBy, Missed: e.Missed,
-		ID: identify(&e.Event, element), DeadBefore: e.DeadBefore, SessionAlive: e.SessionAlive,
+		ID: identify(&e.Event, element), DeadBefore: e.DeadBefore, SessionAlive: e.SessionAlive, Unhealable: f.unhealable(e, element),
 	}
 }
 
 // identify hashes an element with its place in its input. Replays store these ids, so they must never change.
 func identify[T any](e *blocks.Event, element T) string {
+	clearMatches(reflect.ValueOf(&element).Elem()) // They have stamps too, and may differ when the input is read again.
 	stamp := stampOf[T]().in(&element)
 	was := *stamp
 	*stamp = eventtime.Stamp{}       // When it was read is no part of it.
@@ -152,7 +174,7 @@ func (f *pairVerdictsFn[T]) ProcessElement(ctx context.Context, held beam.EventT
 		switch {
 		case err != nil:
 		case e.Fate == blocks.Late:
-			late(at, key, lateOf(e, element))
+			late(at, key, f.Verdicts.lateOf(e, element))
 		case e.Fate == blocks.Rejected:
 			rejected(at, key, Rejected[T]{element, e.Rejection.Reason, e.Rejection.Detail})
 		case e.Fate == blocks.Duplicate:
