@@ -45,7 +45,7 @@ type update struct {
 	gathered []gatheredBlock
 	rejected []transforms.RejectedRecord
 
-	watermark int64
+	watermark, readToEndAt int64
 }
 
 type element struct {
@@ -82,13 +82,14 @@ type batches struct {
 type fetcher struct {
 	client  stream.LogClient
 	decoder *elements.Decoder
+	ofTable bool
 	// gatherer is nil if the runner is to have the elements. Fault is its first failure.
 	gatherer blocks.Gatherer
 	fault    error
 }
 
 func (b *batches) addFetcher(ctx context.Context) (err error) {
-	f := new(fetcher)
+	f := &fetcher{ofTable: b.feed.Table}
 	if f.decoder, err = elements.NewDecoder(b.feed.Elements, recordOf); err != nil {
 		return err
 	}
@@ -135,7 +136,7 @@ func (b *batches) run(ctx context.Context) error {
 		planner.Committed(slices.Collect(maps.Values(b.offsets)))
 		status := planner.Status()
 		b.watermark = max(b.watermark, status.Latest)
-		if err := b.send(ctx, update{kind: batchRead, watermark: b.watermark}); err != nil {
+		if err := b.send(ctx, update{kind: batchRead, watermark: b.watermark, readToEndAt: planner.ReadToEndAt()}); err != nil {
 			return err
 		} else if status.Ended {
 			return io.EOF
@@ -239,6 +240,8 @@ func (f *fetcher) handler(partition string, watermark int64, u *update) stream.H
 		}
 		d := f.decoder.Decode(m, service.TimestampOf(m), stamp)
 		switch {
+		case f.ofTable:
+			u.elements = append(u.elements, element{value: f.changeOf(m, partition, d)})
 		case d.Rejected != nil:
 			u.rejected = append(u.rejected, *d.Rejected)
 		case f.gatherer == nil:

@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/beamx/unbounded"
 	"github.com/tidemark-stream/tidemark/internal/core"
+	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	service "github.com/tidemark-stream/tidemark/internal/stream/kafka"
 )
@@ -30,6 +31,8 @@ type feed struct {
 	Topics   []string
 	Options  stream.Options
 	Elements elements.Spec
+	// Table makes each record an element of type [change].
+	Table bool `json:",omitempty"`
 }
 
 // A position is how far a reader has come. Runners store it by the names of its fields.
@@ -42,7 +45,10 @@ type position struct {
 }
 
 func (f feed) Open(ctx context.Context, at unbounded.Start) (_ unbounded.FeedReader, err error) {
-	r := &reader{part: int64(at.Part), updates: make(chan update, readAhead), at: position{Watermark: eventtime.BeginningOfTime}}
+	r := &reader{
+		part: int64(at.Part), wait: at.Wait, updates: make(chan update, readAhead),
+		at: position{Watermark: eventtime.BeginningOfTime}, readToEndAt: eventtime.BeginningOfTime,
+	}
 	if len(at.Position) > 0 {
 		if r.at, err = wire.Decode[position](at.Position); err != nil {
 			return nil, err
@@ -101,9 +107,12 @@ const (
 
 // A reader emits what goroutines have fetched and decoded, since a DoFn has only one thread.
 type reader struct {
-	part    int64
-	at      position
-	updates chan update
+	part int64
+	wait adapt.Wait
+	at   position
+	// readToEndAt is the last time of day at which all that the topics had has been emitted.
+	readToEndAt int64
+	updates     chan update
 	// ended is set before updates is closed.
 	ended  error
 	cancel func()
@@ -127,7 +136,18 @@ func (r *reader) Poll(ctx context.Context, out unbounded.Outputs) (unbounded.Pro
 			return unbounded.Progress{}, ctx.Err()
 		}
 	}
-	return unbounded.Progress{Watermark: r.at.Watermark, Position: wire.Encode(r.at)}, nil
+	return unbounded.Progress{Watermark: r.watermark(), Position: wire.Encode(r.at)}, nil
+}
+
+// watermark gives the runner's. The stamps follow event time alone, so no record is late only because it came after a pause.
+func (r *reader) watermark() int64 {
+	switch r.wait {
+	case adapt.ForEnd:
+		return r.readToEndAt
+	case adapt.ForEventTimeOrEnd:
+		return max(r.at.Watermark, r.readToEndAt)
+	}
+	return r.at.Watermark
 }
 
 func (r *reader) held() beam.EventTime { return mtime.Normalize(beam.EventTime(r.at.Watermark)) }
@@ -137,7 +157,7 @@ func (r *reader) apply(u update, out unbounded.Outputs) {
 	case batchPlanned:
 		r.at.Plan, r.at.Ranges = u.plan, u.ranges
 	case batchRead:
-		r.at.Ranges, r.at.Watermark = nil, u.watermark
+		r.at.Ranges, r.at.Watermark, r.readToEndAt = nil, u.watermark, max(r.readToEndAt, u.readToEndAt)
 	case fetched:
 		r.at.Offsets[u.offset.Partition] = u.offset
 		for _, e := range u.elements {

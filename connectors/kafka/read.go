@@ -1,7 +1,7 @@
 // Package kafka reads and writes Apache Kafka in any Beam Go pipeline, with no Java expansion service.
 //
-// A topic is named by its address, kafka://HOST:PORT[,HOST:PORT…]/TOPIC. [ReadAs] gives your own struct, and [Read] gives
-// the records as they are. Run a pipeline that reads a stream with package runners.
+// A topic is named by its address, kafka://HOST:PORT[,HOST:PORT…]/TOPIC. [ReadAs] gives your own struct, [Read] gives
+// the records as they are, and [ReadTable] gives the last of each key. Run a pipeline that reads a stream with package runners.
 package kafka
 
 import (
@@ -84,10 +84,10 @@ type ReadOptions struct {
 	// MaxFuture is for [Read]. A record that is dated further ahead than this moves no watermark. Default: 5 minutes.
 	MaxFuture time.Duration
 
-	// Decode is for [ReadAs], in place of the command's reader. It is a func(Record) (T, error), registered like EventTime.
+	// Decode is for [ReadAs] and [ReadTable], in place of the command's reader. It is a func(Record) (T, error), registered like EventTime.
 	// A record for which it fails is rejected.
 	Decode any
-	// TimeUnit, TimeZone and TimeFormat are for [ReadAs], and are as in transforms.Files.
+	// TimeUnit, TimeZone and TimeFormat are for those two, and are as in transforms.Files.
 	TimeUnit, TimeZone, TimeFormat string
 
 	// Runner is ignored: the pipeline is the same for every runner.
@@ -101,7 +101,7 @@ type ReadOptions struct {
 // Values are JSON, or with SchemaRegistry what that describes. They fill the struct by the tags of transforms.Read, and
 // a tag may also name kafka.key, kafka.timestamp, kafka.topic, kafka.partition, kafka.offset or kafka.headers.NAME.
 //
-// Of the rules it uses Time, Arrival and MaxFuture. A record that can't be read, or that they would reject, goes to
+// Of the rules it uses Time, Arrival, MaxFuture and Deleted. A record that can't be read, or that they would reject, goes to
 // Rejected and moves no watermark. The rest is as with [Read].
 func ReadAs[T any](s beam.Scope, options ReadOptions, rules transforms.Rules[T]) (transforms.Records, error) {
 	spelling := settings.Reading{TimeUnit: options.TimeUnit, TimeZone: options.TimeZone, TimeFormat: options.TimeFormat}

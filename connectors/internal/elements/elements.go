@@ -39,14 +39,24 @@ type Spec struct {
 
 // SpecOf checks how a T is to be read and dated. Decode is nil, or a func(R) (T, error) of the connector's record R.
 func SpecOf[T, R any](rules transforms.Rules[T], decode any, spelling settings.Reading) (Spec, error) {
+	spec, err := specOf[T, R](rules, decode, spelling)
+	if t := spec.Type.T; t != nil && record.StampField(t) < 0 {
+		err = errors.Join(err, fmt.Errorf("%v has nowhere to carry its partition's watermark; make it a struct with the field `Stamp eventtime.Stamp`", t))
+	}
+	return spec, err
+}
+
+// TableSpecOf is SpecOf for the rows of a table, which need no stamp and may have any time.
+func TableSpecOf[T, R any](decode any, spelling settings.Reading) (Spec, error) {
+	return specOf[T, R](transforms.Rules[T]{MaxFuture: eventtime.Unlimited}, decode, spelling)
+}
+
+func specOf[T, R any](rules transforms.Rules[T], decode any, spelling settings.Reading) (Spec, error) {
 	t := reflect.TypeFor[T]()
 	if !coders.Registered[blocks.Timing[T]]() {
 		return Spec{}, fmt.Errorf("%[1]v is not registered; call transforms.Register[%[1]v] in an init function", t)
 	}
 	faults := []error{coders.CheckType[T](), plan.CheckSpelling(spelling)}
-	if record.StampField(t) < 0 {
-		faults = append(faults, fmt.Errorf("%v has nowhere to carry its partition's watermark; make it a struct with the field `Stamp eventtime.Stamp`", t))
-	}
 	if rules.MaxFuture < 0 {
 		faults = append(faults, fmt.Errorf("MaxFuture is %v, but can't be negative", rules.MaxFuture))
 	}
@@ -62,7 +72,7 @@ func SpecOf[T, R any](rules transforms.Rules[T], decode any, spelling settings.R
 	faults = append(faults, err)
 	spec.Timing, err = coders.Configure(&blocks.Timing[T]{
 		Time: coders.FuncOf("Rules.Time", rules.Time, &faults), Arrival: coders.FuncOf("Rules.Arrival", rules.Arrival, &faults),
-		MaxFuture: cmp.Or(rules.MaxFuture, eventtime.DefaultMaxFuture),
+		MaxFuture: cmp.Or(rules.MaxFuture, eventtime.DefaultMaxFuture), Deleted: coders.FuncOf("Rules.Deleted", rules.Deleted, &faults),
 	})
 	return spec, errors.Join(append(faults, err)...)
 }
@@ -127,7 +137,7 @@ func (d *Decoder) Decode(m *stream.Message, timestamp int64, stamp eventtime.Sta
 		if d.stamp != nil {
 			*d.stamp = stamp
 		}
-		return Decoded{Time: stamp.Time, Reach: eventtime.Reach(stamp.Time, dating.Arrival), Counts: dating.Reason == ""}
+		return Decoded{Time: stamp.Time, Reach: eventtime.Reach(stamp.Time, dating.Arrival), Counts: dating.Reason == "" && !dating.Deletes}
 	} else {
 		why = record.Rejection{Reason: record.Reason(dating.Reason), Detail: dating.Detail}
 	}
