@@ -77,15 +77,23 @@ func runGo(dir string, args ...string) (string, error) {
 	return string(output), err
 }
 
-var buildProgram = sync.OnceValue(func() error {
-	err := asModule("examples/revenue", programDir)
-	if err == nil {
-		_, err = runGo(programDir, "build", "-o", "revenue")
-	}
-	return err
-})
+// An executable builds a folder of this repository as a module of its own, once, and gives its path.
+type executable func() (path string, err error)
 
-// A launch is one run of the example program.
+func executableOf(folder string) executable {
+	return sync.OnceValues(func() (string, error) {
+		dir := filepath.Join(programDir, filepath.Base(folder))
+		err := asModule(folder, dir)
+		if err == nil {
+			_, err = runGo(dir, "build", "-o", "program")
+		}
+		return filepath.Join(dir, "program"), err
+	})
+}
+
+var start = executableOf("examples/revenue").start
+
+// A launch is one run of a program.
 type launch struct {
 	*exec.Cmd
 	t              *testing.T
@@ -93,14 +101,15 @@ type launch struct {
 	ended          chan struct{}
 }
 
-func start(t *testing.T, args ...string) *launch {
+func (build executable) start(t *testing.T, args ...string) *launch {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("skipped: it links a program")
 	}
 	cli.WatchSources(t)
-	check(t, buildProgram())
-	return startCommand(t, exec.Command(filepath.Join(programDir, "revenue"), args...)) //nolint:noctx // It must stop its job.
+	path, err := build()
+	check(t, err)
+	return startCommand(t, exec.Command(path, args...)) //nolint:noctx // It must stop its job.
 }
 
 func startCommand(t *testing.T, command *exec.Cmd) *launch {
@@ -249,17 +258,28 @@ type outputs struct {
 
 var suffixes = []string{"-minutes", "-hours", "-late", "-rejected"}
 
+// sightings has the value of each thing that has been written.
+type sightings map[string]string
+
+// again reports whether a thing has come before, and fails the test if that was with another value.
+func (s sightings) again(t *testing.T, identity string, value []byte) bool {
+	t.Helper()
+	earlier, found := s[identity]
+	if found && earlier != string(value) {
+		t.Fatalf("%s was written as\n%s\nand as\n%s", identity, earlier, value)
+	}
+	s[identity] = string(value)
+	return found
+}
+
 // readOutputs fails the test if a revision or a late element has come with two values.
 func readOutputs(t *testing.T, written func(suffix string) [][]byte) outputs {
 	t.Helper()
-	out, seen := outputs{minutes: table{}, hours: table{}, late: map[string]transforms.Late[order]{}, rejected: map[string]bool{}}, map[string]string{}
+	out, seen := outputs{minutes: table{}, hours: table{}, late: map[string]transforms.Late[order]{}, rejected: map[string]bool{}}, sightings{}
 	note := func(identity string, value []byte) {
-		if earlier, found := seen[identity]; found && earlier != string(value) {
-			t.Fatalf("%s was written as\n%s\nand as\n%s", identity, earlier, value)
-		} else if found {
+		if seen.again(t, identity, value) {
 			out.repeats++
 		}
-		seen[identity] = string(value)
 	}
 	for suffix, current := range map[string]table{"-minutes": out.minutes, "-hours": out.hours} {
 		revisions := map[row]int{}

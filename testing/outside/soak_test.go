@@ -1,6 +1,7 @@
 package outside
 
 import (
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -33,50 +34,61 @@ func (l *launch) workers() (ids []int) {
 	return ids
 }
 
-// soak kills workers and stops the job at moments chosen by chance, while orders keep coming. TIDEMARK_SOAK=1 asks for
-// the long version.
-func soak(t *testing.T, s shop, floor *shopFloor, flink []string) outputs {
-	t.Helper()
-	kills, stops := 4, 1
+// faults gives how many a soak has. TIDEMARK_SOAK=1 asks for the long version.
+func faults() (kills, stops int) {
 	if os.Getenv("TIDEMARK_SOAK") != "" {
-		kills, stops = 30, 3
+		return 30, 3
 	}
-	flags := slices.Concat(s.flags(), flink)
-	program, dead := start(t, flags...), map[int]bool{}
+	return 4, 1
+}
+
+// withFaults kills workers and stops the job at moments chosen by chance, while records keep coming. It begins once there
+// is output, and gives the launch that is running at the end.
+func withFaults(start func() *launch, produce func(records int), hasOutput func() bool, random *rand.Rand) *launch {
+	kills, stops := faults()
+	program, dead := start(), map[int]bool{}
 	feedUntil := func(what string, holds func() bool) {
 		program.await(what, func() bool {
-			s.produce(5)
+			produce(5)
 			return holds()
 		})
 	}
-	feedUntil("output had begun", func() bool { return len(s.outputs().minutes) > 0 })
+	feedUntil("output had begun", hasOutput)
 	for n := 1; n <= kills+stops; n++ {
 		var alive []int
 		feedUntil("there were new workers", func() bool {
 			alive = slices.DeleteFunc(program.workers(), func(id int) bool { return dead[id] })
 			return len(alive) > 0
 		})
-		sends := floor.random.IntN(80)
+		sends := random.IntN(80)
 		feedUntil("the next fault", func() bool {
 			sends--
 			return sends < 0
 		})
 		if n%((kills+stops)/(stops+1)+1) == 0 {
 			program.stop()
-			s.produce(100)
-			program = start(t, flags...)
+			produce(100)
+			program = start()
 			continue
 		}
 		feedUntil("there was a worker to kill", func() bool {
 			alive = slices.DeleteFunc(program.workers(), func(id int) bool { return dead[id] })
 			return len(alive) > 0
 		})
-		victim := alive[floor.random.IntN(len(alive))]
+		victim := alive[random.IntN(len(alive))]
 		dead[victim] = true
 		if err := syscall.Kill(victim, syscall.SIGKILL); err != nil {
 			n-- // It has just ended by itself.
 		}
 	}
+	return program
+}
+
+func soak(t *testing.T, s shop, floor *shopFloor, flink []string) outputs {
+	t.Helper()
+	kills, stops := faults()
+	program := withFaults(func() *launch { return start(t, slices.Concat(s.flags(), flink)...) },
+		s.produce, func() bool { return len(s.outputs().minutes) > 0 }, floor.random)
 	s.close()
 	program.await("every record had come out", func() bool { return s.outputs().complete(floor) })
 	program.stop()
