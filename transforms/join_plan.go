@@ -93,8 +93,8 @@ func (p plan[T]) byKey(s beam.Scope, input beam.PCollection) beam.PCollection {
 func (j *joining[L, R]) streamReports(s beam.Scope) beam.PCollection {
 	keepBundlesWhole(j.lefts.runner)
 	p := j.program
-	holds := fmt.Sprintf("%s joined with %s as %s", coders.Layout(reflect.TypeFor[L]()), coders.Layout(reflect.TypeFor[R]()), p)
 	clock := shard.Clock{Tick: shard.ClockFor(p.Left, longestTick).Tick}
+	holds := fmt.Sprintf("%s joined with %s as %s, in ticks of %d ms", coders.Layout(reflect.TypeFor[L]()), coders.Layout(reflect.TypeFor[R]()), p, clock.Tick)
 	relay := shard.Options{Shards: j.shards, Clock: clock, Holds: holds, Wait: waitFor(p)}
 	match := shard.Options{Shards: j.shards, Clock: clock, Holds: holds, Marks: true}
 	if !p.RightEnds {
@@ -103,12 +103,13 @@ func (j *joining[L, R]) streamReports(s beam.Scope) beam.PCollection {
 	if !p.LeftEnds {
 		match.Clock.Lag, match.Clock.Hold = p.Left.AllowedLateness.Milliseconds(), -p.Left.AllowedLateness.Milliseconds()
 	}
+	relay.Clock, match.Clock = relay.Clock.CountingFrom(relay.Clock.Hold), match.Clock.CountingFrom(-match.Clock.Lag)
 	lefts := j.lefts.toShards(s.Scope("Left"), j.left, j.shards)
 	// Prism would otherwise stop the shards' clocks at the timestamp of each relayed block, which takes rounds of timers.
 	rights := blocks.KeepOrder(s, shard.Relay(s, relay, j.rights.toShards(s.Scope("Right"), j.right, j.shards)))
 	s = s.Scope("Match")
 	reports, _ := shard.Run(s, p, match, beam.Flatten(s, lefts, rights)) // The program is registered.
-	return beam.DropKey(s, shard.Stable(s, blocks.KeepOrder(s, reports)))
+	return beam.DropKey(s, shard.StableFollowed(s, blocks.KeepOrder(s, reports)))
 }
 
 func waitFor(p matching) adapt.Wait {

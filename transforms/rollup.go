@@ -49,6 +49,7 @@ func RollUp[T, A, V any](s beam.Scope, shorter Aggregated, windows eventtime.Win
 		from.giveStates()
 		// The input's watermark trails the shorter windows' by the time for corrections.
 		options.Clock = shard.Clock{Tick: shard.ClockFor(program.Rules, longestTick).Tick, Lag: -options.Clock.Hold, Hold: options.Clock.Hold}
+		options.Clock = options.Clock.CountingFrom(from.shards.Clock.Origin)
 		options.Holds = describe[State](program.Rules)
 		if from.early {
 			options.Early = time.Millisecond

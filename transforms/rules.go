@@ -152,6 +152,9 @@ func (r Rules[T]) plan(s beam.Scope, input beam.PCollection) (plan[T], error) {
 	if p.stream {
 		p.rules.Horizon = cmp.Or(r.Horizon, eventtime.DefaultHorizon)
 		p.shards = shard.Options{Shards: cmp.Or(r.Shards, defaultShards), Clock: shard.ClockFor(p.rules, longestTick), Holds: describe[T](p.rules)}
+		if isPair(reflect.TypeFor[T]()) { // The timers of other running jobs count from 0.
+			p.shards.Clock = p.shards.Clock.CountingFrom(-p.shards.Clock.Lag)
+		}
 		keepBundlesWhole(p.runner)
 	}
 	p.reader.Rules.Horizon = p.rules.Horizon

@@ -66,8 +66,8 @@ func Sources(s beam.Scope) []Source {
 	return noted
 }
 
-// SourcesOf gives those whose elements reach a PCollection one by one. It doesn't look past a grouping, or the stable step
-// that ends each of Tidemark's transforms on a stream, because what those give has times and a watermark of its own.
+// SourcesOf gives those whose elements reach a PCollection one by one. It doesn't look past a grouping, or the shards and
+// the stable step of each of Tidemark's transforms on a stream, because what those give has times and a watermark of its own.
 func SourcesOf(s beam.Scope, input beam.PCollection) []Source {
 	reaches := upstream(s, input, passedOn)
 	return slices.DeleteFunc(slices.Clone(Sources(s)), func(source Source) bool { return !reaches[nodeOf(source.Output)] })
@@ -112,7 +112,8 @@ func passedOn(step *graph.MultiEdge) []*graph.Inbound {
 	case graph.Flatten, graph.WindowInto, graph.Reshuffle:
 		return step.Input
 	case graph.ParDo:
-		if _, stable := step.DoFn.Recv.(adapt.StableInput); !stable {
+		_, stable := step.DoFn.Recv.(adapt.StableInput)
+		if _, hasShards := step.DoFn.Recv.(adapt.Waiting); !stable && !hasShards {
 			return step.Input[:1] // The others are side inputs.
 		}
 	}

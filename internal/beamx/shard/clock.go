@@ -27,7 +27,20 @@ type Clock struct {
 	Lag int64
 	// Hold is how far the output watermark trails the shard's.
 	Hold int64
+	// Origin is the shard's watermark at tick 0, a multiple of Tick.
+	Origin int64 `json:",omitempty"`
+	// Sooner is taken off the time of each timer, for a runner that fires one only once the watermark is beyond it.
+	Sooner int64 `json:",omitempty"`
 }
+
+// CountingFrom gives the clock whose Origin is at about this watermark. A jump moves a clock's output in rounds, each to a
+// round number of ticks. The next clock follows each in one round if that is a round number for it too, and else in many.
+func (c Clock) CountingFrom(watermark int64) Clock {
+	c.Origin = watermark - watermark%c.Tick
+	return c
+}
+
+func (c Clock) timeOf(tick int64) int64 { return c.Origin + tick*c.Tick }
 
 // ClockFor gives the clock of valid rules. Its tick is the longest, up to atMost, that falls on every instant at
 // which a window closes or dies.
@@ -65,31 +78,33 @@ func (c Clock) ticksAfter(tick int64) (ticks []int64) {
 // set sets a tick's timer. No two pending ticks have the same lowest bit, so that is its tag.
 func (c Clock) set(family timers.EventTime, tp timers.Provider, tick int64) (tag string) {
 	tag = strconv.Itoa(bits.TrailingZeros64(uint64(tick)))
-	family.Set(tp, time.UnixMilli(tick*c.Tick+c.Lag), timers.WithTag(tag),
-		timers.WithOutputTimestamp(time.UnixMilli((tick-1)*c.Tick-c.Hold)))
+	family.Set(tp, time.UnixMilli(c.timeOf(tick)+c.Lag-c.Sooner), timers.WithTag(tag),
+		timers.WithOutputTimestamp(time.UnixMilli(c.timeOf(tick-1)-c.Hold)))
 	return tag
 }
 
 // tickHolding tells which tick's timer has fired. Beam Go gives a timer's callback only its hold.
-func (c Clock) tickHolding(held beam.EventTime) int64 { return (held.Milliseconds()+c.Hold)/c.Tick + 1 }
+func (c Clock) tickHolding(held beam.EventTime) int64 {
+	return (held.Milliseconds()+c.Hold-c.Origin)/c.Tick + 1
+}
 
 func (c Clock) watermark(tick int64) int64 {
 	if tick == c.lastTick() {
 		return eventtime.EndOfTime
 	}
-	return tick * c.Tick
+	return c.timeOf(tick)
 }
 
 // trailing gives the shard's watermark once the timers have followed the runner's to this one.
 func (c Clock) trailing(runner int64) int64 {
-	if c.Tick == 0 || runner-c.Lag < c.firstTick()*c.Tick {
+	if c.Tick == 0 || runner-c.Lag < c.timeOf(c.firstTick()) {
 		return eventtime.BeginningOfTime
 	}
-	behind := runner - c.Lag
+	behind := runner - c.Lag - c.Origin
 	return c.watermark(min(c.lastTick(), (behind-(behind%c.Tick+c.Tick)%c.Tick)/c.Tick))
 }
 
 // hold gives where the output watermark is held while the shard's stands at watermark.
 func (c Clock) hold(watermark int64) beam.EventTime {
-	return beam.EventTime(min(max(watermark, c.firstTick()*c.Tick), c.lastTick()*c.Tick) - c.Hold)
+	return beam.EventTime(min(max(watermark, c.timeOf(c.firstTick())), c.timeOf(c.lastTick())) - c.Hold)
 }

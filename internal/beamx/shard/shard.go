@@ -112,7 +112,9 @@ type armedTimer struct {
 	tag   string
 }
 
-func (f *shardFn) OnFlink(checkpointEvery time.Duration) { f.HeldBack = checkpointEvery > 0 }
+func (f *shardFn) OnFlink(checkpointEvery time.Duration) {
+	f.HeldBack, f.Options.Clock.Sooner = checkpointEvery > 0, 1
+}
 
 func (f *shardFn) WaitsFor() adapt.Wait { return f.Options.Wait }
 

@@ -48,6 +48,20 @@ func TestTheTimersFindTheWatermark(t *testing.T) {
 	}
 }
 
+func TestTheOriginOfAClockChangesNoWatermark(t *testing.T) {
+	plain := Clock{Tick: 1000, Lag: 30_500, Hold: -30_500}
+	moved := plain.CountingFrom(-plain.Lag)
+	for _, runner := range []int64{-1, 0, 30_499, 30_500, 1_700_000_000_499, 1_700_000_000_500} {
+		watermark := moved.trailing(runner)
+		if want := plain.trailing(runner); watermark != want || moved.hold(watermark) != plain.hold(want) {
+			t.Errorf("at %d the watermark is %d and is held at %d, want %d and %d", runner, watermark, moved.hold(watermark), want, plain.hold(want))
+		}
+		if next := moved.watermark(moved.tickHolding(moved.hold(watermark))); next != watermark+moved.Tick {
+			t.Errorf("the timer that holds the watermark %d moves it to %d, want the next tick", watermark, next)
+		}
+	}
+}
+
 func TestATickFallsOnEveryEndAndDeath(t *testing.T) {
 	rules := eventtime.Rules{Windows: eventtime.Tumbling(1500 * time.Millisecond), Corrections: 200 * time.Millisecond}
 	if got := ClockFor(rules, time.Second).Tick; got != 100 {
