@@ -73,10 +73,10 @@ func (o Options) runStreamOnFlink(ctx context.Context, p *beam.Pipeline, all ste
 		"number_of_execution_retries": "1000000", "execution_retry_delay": "1000",
 		// Without this, what a bundle gives during a checkpoint comes out after later elements.
 		"finish_bundle_before_checkpointing": "true",
-		// Beam holds stable input in a ring with one more buffer than this. With the default of two buffers, the one that
-		// a restore brings back is filled again before it has been released, and what is added to it comes out early. The
-		// pause keeps Flink to one checkpoint at a time all the same.
-		"num_concurrent_checkpoints": "16", "min_pause_between_checkpoints": "10",
+		// Beam holds stable input in a ring with one more buffer than this. Each checkpoint under way takes one, and so does each
+		// that a restore brings back. If the ring is full, a buffer is filled again before its release, and what is added to it
+		// comes out early. A job that is catching up has dozens under way, and each buffer adds some kB to every checkpoint.
+		"num_concurrent_checkpoints": "64", "min_pause_between_checkpoints": "10",
 	}
 	if resumeFrom != "" {
 		options["savepoint_path"] = flinkPath(resumeFrom)
