@@ -200,10 +200,12 @@ func TestKafkaAProgramJoinsAsTheCommandDoesOnPrism(t *testing.T) {
 	joinsAsTheCommandDoes(t, func(*testing.T) []string { return []string{"--runner", "prism"} })
 }
 
-func TestKafkaAProgramJoinsAsTheCommandDoesOnFlink(t *testing.T) { joinsAsTheCommandDoes(t, onFlink) }
+func TestKafkaAProgramJoinsAsTheCommandDoesOnFlink(t *testing.T) {
+	joinsAsTheCommandDoes(t, onFlinkByDefault)
+}
 
 func TestKafkaSoakOfAProgramThatJoinsOnFlink(t *testing.T) {
-	flink, m := onFlink(t), newMarket(t)
+	flink, m := onFlinkByDefault(t), newMarket(t)
 	program := withFaults(func() *launch { return m.start(flink...) }, m.produce, m.hasResults, m.random)
 	m.close()
 	want, _ := m.commandsAnswer()

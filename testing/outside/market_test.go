@@ -50,6 +50,9 @@ type market struct {
 // newMarket has its shops and its rates from the start. The rates are in no order.
 func newMarket(t *testing.T) *market {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("skipped: it links a program")
+	}
 	m := &market{t: t, broker: kafkatest.Start(t), random: rand.New(rand.NewPCG(3, 4)), clock: firstTime, files: map[string]string{}}
 	m.topic = m.broker.Topic(marketPartitions)
 	for _, suffix := range []string{"-shops", "-rates", "-payments", "-pairs", "-minutes", "-late", "-late-payments"} {

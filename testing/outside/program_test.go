@@ -164,11 +164,17 @@ func (l *launch) stop() map[string]int64 {
 	return l.finish()
 }
 
-// onFlink gives the flags of the manual's recipe.
+// onFlink is onFlinkByDefault with results that come sooner.
 func onFlink(t *testing.T) []string {
 	t.Helper()
+	return append(onFlinkByDefault(t), "--checkpoint-interval", "1s")
+}
+
+// onFlinkByDefault gives the flags of the manual's recipe.
+func onFlinkByDefault(t *testing.T) []string {
+	t.Helper()
 	endpoint, url := flinktest.Cluster(t)
-	return []string{"--runner", "flink", "--endpoint", endpoint, "--flink-url", url, "--state-dir", t.TempDir(), "--checkpoint-interval", "1s"}
+	return []string{"--runner", "flink", "--endpoint", endpoint, "--flink-url", url, "--state-dir", t.TempDir()}
 }
 
 type (
