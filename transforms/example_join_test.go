@@ -55,29 +55,20 @@ var someEdits = []Edit{
 	{Page: "/shop", Removed: true, Saved: at("11:00")},
 }
 
-// Each click gets the title that its page had at the time.
+// Each click gets the title that its page had at the time, and then the page's first edit in the minute after it.
 func ExampleJoin() {
-	p, s := beam.NewPipelineWithRoot()
-	editRules := transforms.Rules[Edit]{Time: editSaved, Key: editPage}
-	out, err := transforms.Join(s, beam.CreateList(s, someClicks), beam.CreateList(s, someEdits), transforms.AsOf(eventtime.Unlimited), clickRules, editRules)
-	check(err)
-	beam.ParDo0(s, printTitle, out.Pairs)
-	run(p)
+	for _, reach := range []transforms.Reach{transforms.AsOf(eventtime.Unlimited), transforms.Within(time.Minute)} {
+		p, s := beam.NewPipelineWithRoot()
+		editRules := transforms.Rules[Edit]{Time: editSaved, Key: editPage}
+		out, err := transforms.Join(s, beam.CreateList(s, someClicks), beam.CreateList(s, someEdits), reach, clickRules, editRules)
+		check(err)
+		beam.ParDo0(s, printTitle, out.Pairs)
+		run(p)
+	}
 	// Unordered output:
 	// 10:00:10 /home Welcome
 	// 10:00:50 /home Hello
 	// 10:02:00 /shop Sale
-}
-
-// Each click gets the first edit of its page in the minute after it.
-func ExampleWithin() {
-	p, s := beam.NewPipelineWithRoot()
-	editRules := transforms.Rules[Edit]{Time: editSaved, Key: editPage}
-	out, err := transforms.Join(s, beam.CreateList(s, someClicks), beam.CreateList(s, someEdits), transforms.Within(time.Minute), clickRules, editRules)
-	check(err)
-	beam.ParDo0(s, printTitle, out.Pairs)
-	run(p)
-	// Unordered output:
 	// 10:00:10 /home Hello
 	// 10:00:50 /home (no match)
 	// 10:02:00 /shop (no match)

@@ -30,9 +30,8 @@ func versionAt(id, version, clock string) note {
 	return note{Name: id + version, Key: "k", ID: id, Version: version, Time: at(clock)}
 }
 
-func deletion(id, version string) note {
-	return note{Name: id + version, ID: id, Version: version, Deleted: true}
-}
+// deletion is the second version of an id, and has no time.
+func deletion(id string) note { return note{Name: id + "2", ID: id, Version: "2", Deleted: true} }
 
 // namesFn lists a window's notes.
 type namesFn struct{ matchesFn }
@@ -66,7 +65,7 @@ func TestAVersionAmendsLiveWindowsAndIsLateForDeadOnes(t *testing.T) {
 	onEachStreamRunner(t, func(t *testing.T, j *joinTest) {
 		j.Add(versionAt("a", "1", "10:00:10"), versionAt("b", "1", "10:00:20"), versionAt("c", "1", "10:01:10")).Watermark(at("10:02"))
 		j.Add(versionAt("a", "3", "10:00:10").keyed("other")).Watermark(at("10:03"))
-		j.Add(versionAt("a", "2", "10:00:10"), deletion("c", "2")).Watermark(at("10:20"))
+		j.Add(versionAt("a", "2", "10:00:10"), deletion("c")).Watermark(at("10:20"))
 		j.Add(versionAt("b", "2", "10:20:00"))
 		out := j.amend(versionRules)
 		moved := namesPane("other", "10:00", 1, "a3")
@@ -108,10 +107,10 @@ func TestAReplayLeavesALateVersionOutAndSaysSo(t *testing.T) {
 func TestADeletionOfAForgottenIDIsLate(t *testing.T) {
 	j, rules := newJoinTest(t, triggers.Direct), versionRules
 	rules.Horizon, rules.Shards = time.Hour, 1
-	j.Add(versionAt("a", "1", "10:00:10")).Watermark(at("15:00")).Add(deletion("a", "2"))
+	j.Add(versionAt("a", "1", "10:00:10")).Watermark(at("15:00")).Add(deletion("a"))
 	out := j.amend(rules)
 	windowtest.Expect(j.Test, out.Results, namesPane("k", "10:00", 1, "a1"))
-	windowtest.ExpectLate(j.Test, out.Late, deletion("a", "2"))
+	windowtest.ExpectLate(j.Test, out.Late, deletion("a"))
 	j.Run()
 }
 
@@ -123,7 +122,7 @@ func TestVersionsThatAJoinHasReorderedCountAsInTheirPartition(t *testing.T) {
 	tie.Name = "second"
 
 	for position, n := range []note{
-		versionAt("tie", "1", "10:00:10"), tie, versionAt("gone", "1", "10:00:10"), deletion("gone", "2"),
+		versionAt("tie", "1", "10:00:10"), tie, versionAt("gone", "1", "10:00:10"), deletion("gone"),
 		versionAt("a", "1", "10:00:10"), versionAt("a", "2", "10:00:20"), versionAt("a", "3", "08:00"),
 	} {
 		n = n.after("09:00")
@@ -142,7 +141,7 @@ func TestVersionsThatAJoinHasReorderedCountAsInTheirPartition(t *testing.T) {
 func TestBoundedSessionsHaveOnlyTheGreatestVersions(t *testing.T) {
 	test, rules := windowtest.New[note](t), versionRules
 	rules.Windows, rules.AllowedLateness, rules.Trigger = eventtime.Sessions(time.Minute), eventtime.Unlimited, triggers.Final()
-	s, notes := test.Add(versionAt("a", "", "10:00"), deletion("b", "2"), versionAt("b", "1", "10:00:50"), versionAt("c", "", "10:01:40")).Bounded()
+	s, notes := test.Add(versionAt("a", "", "10:00"), deletion("b"), versionAt("b", "1", "10:00:50"), versionAt("c", "", "10:01:40")).Bounded()
 	out, err := transforms.Aggregate(s, notes, rules, namesFn{})
 	test.Must(err)
 	windowtest.Expect(test, out.Results, namesPane("k", "10:00", 1, "a"), namesPane("k", "10:01:40", 1, "c"))

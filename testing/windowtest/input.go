@@ -69,7 +69,7 @@ type Input[T any] struct {
 //	paid, err := transforms.Join(s, orders, payments.Stream(), …)
 func Other[T, First any](test *Test[First]) *Input[T] {
 	test.t.Helper()
-	test.script.checkOpen()
+	test.checkOpen()
 	return newInput[T](test.script)
 }
 
