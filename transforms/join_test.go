@@ -258,12 +258,17 @@ func padNote(n note) note {
 	return n
 }
 
-// heapAtPair gives the live heap in MiB, when a pair comes out.
-func heapAtPair(notePair) int64 {
+// A heapSize is the live heap when a pair came out.
+type heapSize struct {
+	Pair string
+	MiB  int64
+}
+
+func heapAtPair(p notePair) heapSize {
 	var stats runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc >> 20)
+	return heapSize{p.Left.Name, int64(stats.HeapAlloc >> 20)}
 }
 
 func TestKeysThatHaveGoneQuietKeepNoState(t *testing.T) {
@@ -278,9 +283,13 @@ func TestKeysThatHaveGoneQuietKeepNoState(t *testing.T) {
 	j.Add(noteAt("afterwards", "12:00"))
 	s, left := j.Stream()
 	out := j.join(s, left, beam.ParDo(s, padNote, j.right.Stream()), transforms.Within(time.Minute))
-	heaps := windowtest.Collect[int64](j.Test, beam.ParDo(s, heapAtPair, out.Pairs))
+	heaps := windowtest.Collect[heapSize](j.Test, beam.ParDo(s, heapAtPair, out.Pairs))
 	j.Run()
-	if got := heaps(); len(got) != 2 || got[0]-got[1] < 25 {
+	got := map[string]int64{}
+	for _, heap := range heaps() {
+		got[heap.Pair] = heap.MiB
+	}
+	if len(got) != 2 || got["while they are kept"]-got["afterwards"] < 25 {
 		t.Errorf("the heap had %v MiB, want it to lose the 29 MiB of the right side", got)
 	}
 }
