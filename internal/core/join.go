@@ -42,7 +42,7 @@ type heldRun struct {
 }
 
 // heldRunSize keeps a release from going through many events that must still wait.
-const heldRunSize = 64 << 10
+const heldRunSize = 32 << 10
 
 // NewJoin makes a Join that holds nothing.
 func NewJoin(reach timeindex.Reach) *Join {
@@ -52,9 +52,11 @@ func NewJoin(reach timeindex.Reach) *Join {
 // AddRecord copies a record of the other input.
 func (j *Join) AddRecord(record timeindex.Row) { j.fresh = record.Append(doubled(j.fresh, record)) }
 
+func roomFor(row timeindex.Row) int { return len(row.Key) + len(row.Payload) + 32 }
+
 // doubled makes room for a row with fewer copies than append would.
 func doubled(rows []byte, row timeindex.Row) []byte {
-	if room := len(row.Key) + len(row.Payload) + 32; cap(rows)-len(rows) < room {
+	if room := roomFor(row); cap(rows)-len(rows) < room {
 		return slices.Grow(rows, len(rows)+room)
 	}
 	return rows
@@ -62,8 +64,10 @@ func doubled(rows []byte, row timeindex.Row) []byte {
 
 // Hold copies an event.
 func (j *Join) Hold(event timeindex.Row) {
-	if len(j.held) == 0 || len(j.held[len(j.held)-1].rows) >= heldRunSize {
+	if len(j.held) == 0 {
 		j.held = append(j.held, heldRun{earliest: eventtime.EndOfTime})
+	} else if len(j.held[len(j.held)-1].rows)+roomFor(event) > heldRunSize {
+		j.held = append(j.held, heldRun{rows: make([]byte, 0, heldRunSize), earliest: eventtime.EndOfTime})
 	}
 	run := &j.held[len(j.held)-1]
 	run.rows = doubled(run.rows, event)
@@ -86,7 +90,7 @@ func (j *Join) Release(before int64, visit func(event timeindex.Row)) {
 			run.earliest, run.count = min(run.earliest, event.Time.Millis), run.count+1
 			return true
 		})
-		if len(run.rows) < cap(run.rows)/4 {
+		if len(run.rows) < cap(run.rows)/2 {
 			run.rows = slices.Clone(run.rows)
 		}
 	}
@@ -202,7 +206,10 @@ func (j *Join) Len() (events, records int) {
 }
 
 // Snapshot encodes it.
-func (j *Join) Snapshot() []byte {
+func (j *Join) Snapshot() []byte { return j.SnapshotAfter(nil) }
+
+// SnapshotAfter puts a header before the snapshot, with no second copy of that.
+func (j *Join) SnapshotAfter(header []byte) []byte {
 	var events, records [][]byte
 	for _, run := range j.held {
 		events = append(events, run.rows)
@@ -214,7 +221,7 @@ func (j *Join) Snapshot() []byte {
 	for _, rows := range events {
 		size += uint64(len(rows))
 	}
-	start := binary.AppendUvarint(binary.AppendVarint(nil, j.keptFrom), size)
+	start := binary.AppendUvarint(binary.AppendVarint(header, j.keptFrom), size)
 	return slices.Concat(slices.Concat([][]byte{start}, events, records, [][]byte{j.fresh})...)
 }
 

@@ -108,7 +108,7 @@ func (j *Join) Holding() sides.Holding {
 
 // Snapshot encodes it.
 func (j *Join) Snapshot() []byte {
-	return append(binary.AppendVarint(nil, j.released), j.Join.Snapshot()...)
+	return j.SnapshotAfter(binary.AppendVarint(nil, j.released))
 }
 
 // Restore fills an empty Join from a snapshot.
