@@ -40,7 +40,7 @@ func TestTheJobFileThatInspectPrintsRuns(t *testing.T) {
 	file := cli.WriteFile(t, "app.yaml", cli.Run(t, "inspect", filepath.Join(cli.Root(), "run", "sample", "orders.jsonl"), "--job").Stdout)
 	says(t, cli.Run(t, "run", file).Stderr, "read 60 new records")
 	says(t, cli.Run(t, "run", file).Stderr, "read 0 new records")
-	fails(t, cli.Try(t, "status", file, "--max-rejected", "0"), 3, "events: 1 record")
+	fails(t, cli.Try(t, "status", file, "--max-rejected", "0"), 3, "events: the job has rejected 1 record")
 }
 
 func TestTheManualsJobFileAndSchemaAreCurrent(t *testing.T) {

@@ -81,5 +81,5 @@ func (im *Import) holds(t int64) bool { return im.Times.Start <= t && t < im.Tim
 
 // spec is the job's, for files. An archive is often in another format than the stream.
 func (im *Import) spec(stage record.Stage) record.Spec {
-	return im.Progress.Store.Spec(im.Settings.Reading.ForArchive(), stage)
+	return im.Progress.Store.Spec(im.Settings.ForArchive(), stage)
 }

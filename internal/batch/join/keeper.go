@@ -73,7 +73,7 @@ func (k Keeper) List(ctx context.Context, old store.Listing) ([]source.File, err
 // IsListed reports whether a listing has the files as they are.
 func IsListed(l store.Listing, files []source.File) bool {
 	present := slices.DeleteFunc(slices.Clone(l.Files), func(f store.TableFile) bool { return f.Former })
-	return l.Fields > 0 && slices.EqualFunc(present, files, func(listed store.TableFile, file source.File) bool { return isSame(listed, file) })
+	return l.Fields > 0 && slices.EqualFunc(present, files, isSame)
 }
 
 func isSame(listed store.TableFile, file source.File) bool {
@@ -117,8 +117,8 @@ func (k Keeper) Refresh(ctx context.Context, old store.Listing, files []source.F
 		return Version{}, err
 	}
 	work.next.Side = r.Side
-	work.next.Side.Tally = work.next.Listing.Tally()
-	work.next.OnTime = folder.Events(work.next.Side.Tally) - work.next.Side.Duplicate
+	work.next.Side.Tally = work.next.Tally()
+	work.next.OnTime = folder.Events(work.next.Side.Tally) - work.next.Duplicate
 	return work.next, nil
 }
 
@@ -133,7 +133,7 @@ func (r *refresh) do(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.next.Listing.Self, r.next.Listing.UnitBySize, r.next.Fields = r.Table.Self, r.UnitBySize, fields
+	r.next.Self, r.next.Listing.UnitBySize, r.next.Fields = r.Table.Self, r.UnitBySize, fields
 	isCurrent := IsListed(r.old, r.files) && r.old.Fields == fields
 	mustThin := r.join.Form != settings.Lookup && r.keeper.ExpiredBefore.Or(eventtime.BeginningOfTime) > r.old.ThinnedAt.Or(eventtime.BeginningOfTime)
 	if isCurrent && !mustThin {

@@ -52,7 +52,7 @@ func (k Keeper) Update(ctx context.Context, earlier *folder.Summary, start Start
 		return t, LossError(join.Name, lost)
 	}
 	t.IsFirst, t.Joined, t.File = stored.Path == "", events.JoinedFields(join), cmp.Or(t.File, stored)
-	written, err := k.writeRejected(ctx, join.Name, t.Version.Rejected)
+	written, err := k.writeRejected(ctx, join.Name, t.Rejected)
 	t.Side.Files = slices.Concat([]folder.File{t.File}, t.Segments, rejected, written)
 	if err == nil && t.Key == nil && len(t.Segments) > 0 {
 		t.Key, err = k.someKey(ctx, t.Segments[0])

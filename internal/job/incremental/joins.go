@@ -30,7 +30,7 @@ func (p *Plan) readSides(ctx context.Context, earlier *folder.Summary) error {
 			return err
 		}
 		p.Sides, p.Job.Tables, changes = append(p.Sides, table.Side), append(p.Job.Tables, table.File.Path), append(changes, table.Changes...)
-		p.Job.JoinTables, p.Job.UnitBySize = append(p.Job.JoinTables, record.JoinTable{Self: table.Listing.Self}), table.Listing.UnitBySize
+		p.Job.JoinTables, p.Job.UnitBySize = append(p.Job.JoinTables, record.JoinTable{Self: table.Self}), table.Listing.UnitBySize
 		p.Job.Joined = append(p.Job.Joined, table.Joined...)
 		_ = store.EachChange(table.Changes, func(c store.Change) { // They have just been written.
 			p.ChangedTimes.Join(scan.TimeSpan{Least: c.Times.Start, Greatest: c.Times.Last(), Known: true})

@@ -33,7 +33,7 @@ func (w *worker) openMessages(ctx context.Context) (m messages, err error) {
 
 // read gives the input's status after one look. Its messages can be read again, so they may be acknowledged before the journal has them.
 func (m messages) read(ctx context.Context, handle func(*stream.Batch, *source.Batch)) (stream.Status, error) {
-	err := m.Reader.Read(ctx, func(b *stream.Batch) { handle(b, m.picker.PickBatch(b)) })
+	err := m.Read(ctx, func(b *stream.Batch) { handle(b, m.picker.PickBatch(b)) })
 	m.Acknowledge()
 	return m.Status(), err
 }

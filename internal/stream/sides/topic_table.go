@@ -89,11 +89,11 @@ func (w *worker) keepTopic(ctx context.Context) (err error) {
 }
 
 func (t *topicTable) load(ctx context.Context) (err error) {
-	if t.listing, err = store.ReadListing(ctx, t.worker.job.Run, t.place.Table); err != nil {
+	if t.listing, err = store.ReadListing(ctx, t.job.Run, t.place.Table); err != nil {
 		return err
 	}
 	for n, file := range t.listing.Segments {
-		_, err := store.ReadAll(ctx, t.worker.job.Run, []folder.File{file}, func(e *store.Entry) bool {
+		_, err := store.ReadAll(ctx, t.job.Run, []folder.File{file}, func(e *store.Entry) bool {
 			row := e.Record()
 			if record.Payload(row.Payload).Is(record.Removed) {
 				t.remove(string(row.Key))
@@ -110,7 +110,7 @@ func (t *topicTable) load(ctx context.Context) (err error) {
 		}
 	}
 	clear(t.unsaved)
-	fields := len(t.worker.job.suppliedBy(t.worker.number)) + 1
+	fields := len(t.job.suppliedBy(t.number)) + 1
 	if t.listing.Fields != fields { // The job reads more of each record now.
 		t.listing.Fields, t.place.Position = fields, nil
 	}
@@ -125,7 +125,7 @@ func (t *topicTable) take(b *stream.Batch, picked *source.Batch) {
 		}
 	}
 	t.project(b, picked, eventtime.EndOfTime, tombstones)
-	t.report.Of(t.worker.number).OnTime += int64(len(t.Events.Rows))
+	t.report.Of(t.number).OnTime += int64(len(t.Events.Rows))
 	records, rejected := t.Events.Rows, t.Rejected
 	for n := range int32(b.Rows) {
 		if len(rejected) > 0 && rejected[0].Row == n { // The last record that could be read stays.
