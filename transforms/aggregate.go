@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/core"
+	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
 )
 
@@ -71,6 +72,7 @@ func buildAggregate[T, A, V any](s beam.Scope, input beam.PCollection, rules Rul
 	if err := errors.Join(err, combineErr, rules.checkVersions(input.IsValid() && !blocks.IsBounded(input))); err != nil {
 		return out, err
 	}
+	adapt.Declare(s, adapt.Transform{Kind: "Aggregate", Name: rules.Name, Settings: append(p.settings(rules, true), combineSettings[A](fn, combine)...), Addable: true})
 	p.shards.Early, p.shards.Clock.Hold = p.trigger.EarlyEvery(), p.rules.Corrections.Milliseconds()
 	how := folding{Combine: combine, Discards: p.trigger.Discards(), OfVersions: p.stream && p.reader.amends()}
 	program := aggregation[T, A, V]{how, p.rules, p.trigger.EarlyCount(), p.trigger.EarlyEvery()}
@@ -88,7 +90,7 @@ func buildAggregate[T, A, V any](s beam.Scope, input beam.PCollection, rules Rul
 	if err != nil {
 		return out, err
 	}
-	own := &origin{rules: p.rules, layout: layoutOf[A](fn), shards: p.shards, early: program.early()}
+	own := &origin{name: rules.Name, rules: p.rules, layout: layoutOf[A](fn), shards: p.shards, early: program.early()}
 	var reports beam.PCollection
 	if !p.stream {
 		reports = program.bounded(s, events)

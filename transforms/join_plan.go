@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
-	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/beamx/shard"
 	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
@@ -45,6 +43,7 @@ func (j *joining[L, R]) plan(s beam.Scope, leftRules Rules[L], rightRules Rules[
 	j.rights.reader.NeedsStamp = j.rights.reader.NeedsStamp && !j.stream
 	j.program.Left, j.program.Right = j.lefts.rules, j.rights.rules
 	j.program.LeftEnds, j.program.RightEnds = leftEnds, rightEnds
+	j.declare(s, leftRules, rightRules)
 	return nil
 }
 
@@ -94,9 +93,8 @@ func (j *joining[L, R]) streamReports(s beam.Scope) beam.PCollection {
 	keepBundlesWhole(j.lefts.runner)
 	p := j.program
 	clock := shard.Clock{Tick: shard.ClockFor(p.Left, longestTick).Tick}
-	holds := fmt.Sprintf("%s joined with %s as %s, in ticks of %d ms", coders.Layout(reflect.TypeFor[L]()), coders.Layout(reflect.TypeFor[R]()), p, clock.Tick)
-	relay := shard.Options{Shards: j.shards, Clock: clock, Holds: holds, Wait: waitFor(p)}
-	match := shard.Options{Shards: j.shards, Clock: clock, Holds: holds, Marks: true}
+	relay := shard.Options{Shards: j.shards, Clock: clock, Wait: waitFor(p)}
+	match := shard.Options{Shards: j.shards, Clock: clock, Marks: true}
 	if !p.RightEnds {
 		relay.Clock.Lag, relay.Clock.Hold = p.Right.AllowedLateness.Milliseconds(), p.wait()
 	}

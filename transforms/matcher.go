@@ -25,12 +25,6 @@ type matching struct {
 	LeftEnds, RightEnds bool
 }
 
-// String gives what the state of a stream's shards depends on. Jobs store the text.
-func (p matching) String() string {
-	return fmt.Sprintf("{reach %d ms, backward %t, lookup %t, bounded %t and %t, allowed lateness %v and %v, corrections %v}",
-		p.Reach.Millis, p.Reach.Backward, p.Lookup, p.LeftEnds, p.RightEnds, p.Left.AllowedLateness, p.Right.AllowedLateness, p.Right.Corrections)
-}
-
 // wait is how far the right side's watermark must be past a left element for its match to be known.
 func (p matching) wait() int64 { return p.Reach.Ahead() + p.Right.Corrections.Milliseconds() }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/beamx/shard"
+	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
 )
 
@@ -38,9 +39,10 @@ func RollUp[T, A, V any](s beam.Scope, shorter Aggregated, windows eventtime.Win
 		return Aggregated{}, fmt.Errorf("transforms.RollUp: %w", err)
 	}
 	s = s.Scope("tidemark.RollUp")
+	adapt.Declare(s, adapt.Transform{Kind: "RollUp", Name: from.name, Settings: append(windowSettings(windows), combineSettings[A](fn, combine)...), Addable: true})
 	program := aggregation[T, A, V]{Folding: folding{Combine: combine, OfStates: true}, Rules: eventtime.Rules{Windows: windows, Corrections: from.rules.Corrections}}
 	out, options := shorter, from.shards
-	out.origin = &origin{rules: program.Rules, layout: from.layout}
+	out.origin = &origin{name: from.name, rules: program.Rules, layout: from.layout}
 	var reports beam.PCollection
 	if options.Shards == 0 {
 		program.Rules.AllowedLateness = eventtime.Unlimited
@@ -50,7 +52,6 @@ func RollUp[T, A, V any](s beam.Scope, shorter Aggregated, windows eventtime.Win
 		// The input's watermark trails the shorter windows' by the time for corrections.
 		options.Clock = shard.Clock{Tick: shard.ClockFor(program.Rules, longestTick).Tick, Lag: -options.Clock.Hold, Hold: options.Clock.Hold}
 		options.Clock = options.Clock.CountingFrom(from.shards.Clock.Origin)
-		options.Holds = describe[State](program.Rules)
 		if from.early {
 			options.Early = time.Millisecond
 		}
@@ -77,6 +78,7 @@ func RollUpPerKey[K, T, A, V any](s beam.Scope, shorter Aggregated, windows even
 
 // An origin is what RollUp needs to know of the transform before it.
 type origin struct {
+	name   string
 	rules  eventtime.Rules
 	layout uint64
 
@@ -161,7 +163,7 @@ func (p aggregation[T, A, V]) stream(s beam.Scope, own *origin, events beam.PCol
 		config, _ = coders.Configure(p) // It has worked once.
 	}
 	s = s.Scope("Judge")
-	own.shards.Marks, own.shards.Holds = true, fmt.Sprintf("%s, into the accumulator %016x", own.shards.Holds, own.layout)
+	own.shards.Marks = true
 	own.reports = shard.RunConfigured(s, &config, own.shards, events)
 	return beam.DropKey(s, shard.Stable(s, own.reports)), nil
 }

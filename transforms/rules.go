@@ -151,7 +151,7 @@ func (r Rules[T]) plan(s beam.Scope, input beam.PCollection) (plan[T], error) {
 	p.rules.Horizon = 0
 	if p.stream {
 		p.rules.Horizon = cmp.Or(r.Horizon, eventtime.DefaultHorizon)
-		p.shards = shard.Options{Shards: cmp.Or(r.Shards, defaultShards), Clock: shard.ClockFor(p.rules, longestTick), Holds: describe[T](p.rules)}
+		p.shards = shard.Options{Shards: cmp.Or(r.Shards, defaultShards), Clock: shard.ClockFor(p.rules, longestTick)}
 		if isPair(reflect.TypeFor[T]()) { // The timers of other running jobs count from 0.
 			p.shards.Clock = p.shards.Clock.CountingFrom(-p.shards.Clock.Lag)
 		}
@@ -159,15 +159,9 @@ func (r Rules[T]) plan(s beam.Scope, input beam.PCollection) (plan[T], error) {
 	}
 	p.reader.Rules.Horizon = p.rules.Horizon
 	if p.reader.amends() {
-		p.unhealable, p.shards.Holds = lateVersion, "versions of "+p.shards.Holds
+		p.unhealable = lateVersion
 	}
 	return p, nil
-}
-
-// describe gives what the state of a stream's shards depends on. Jobs store the text.
-func describe[T any](r eventtime.Rules) string {
-	return fmt.Sprintf("%s in %v from %v, with an allowed lateness of %v, corrections for %v and the rule %s",
-		coders.Layout(reflect.TypeFor[T]()), r.Windows, r.Windows.Offset(), r.AllowedLateness, r.Corrections, cmp.Or(r.LateRule, eventtime.LateByWindow))
 }
 
 // checkOrder reports whether a watermark can be had for this kind of input.

@@ -14,6 +14,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/beamx/shard"
+	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/triggers"
 )
@@ -55,6 +56,7 @@ func splitLate[T any](s beam.Scope, input beam.PCollection, rules Rules[T]) (spl
 	if err := errors.Join(err, p.checkTrigger()); err != nil {
 		return split, err
 	}
+	adapt.Declare(s, adapt.Transform{Kind: "SplitLate", Name: rules.Name, Settings: p.settings(rules, false)})
 	sessions := rules.Windows.Kind() == eventtime.KindSession
 	if !sessions {
 		p.reader.Earliest = 0

@@ -6,8 +6,6 @@
 package shard
 
 import (
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
@@ -42,8 +40,6 @@ type Options struct {
 	Early time.Duration
 	// Marks says that the output goes to [Stable], which may need to hear how far the watermark has come.
 	Marks bool
-	// Holds describes what else the state depends on, so that a job is not resumed with another.
-	Holds string `json:",omitempty"`
 	// EveryTick gives each machine a step whenever the watermark moves, even before its first block.
 	EveryTick bool `json:",omitempty"`
 	// Wait is what the stage needs to hear of its sources.
@@ -117,10 +113,6 @@ func (f *shardFn) OnFlink(checkpointEvery time.Duration) {
 }
 
 func (f *shardFn) WaitsFor() adapt.Wait { return f.Options.Wait }
-
-func (f *shardFn) Settings() string {
-	return strings.TrimSuffix(fmt.Sprintf("%d shards of %s", f.Options.Shards, f.Options.Holds), " of ")
-}
 
 func (f *shardFn) mark(shard, watermark int64, emit emitter) {
 	if f.Options.Marks && f.HeldBack {
