@@ -76,6 +76,9 @@ func (p plan[T]) inOrder(s beam.Scope, events beam.PCollection) beam.PCollection
 
 // read gathers the input into KV<int64, []byte> blocks for so many shards, which is 0 for bounded input.
 func (p plan[T]) read(s beam.Scope, input beam.PCollection, route blocks.Route, shards int) beam.PCollection {
+	if p.restamped.Output.IsValid() {
+		input, p.gathered = p.restamped.Output, beam.PCollection{}
+	}
 	read := readFn[T]{Reader: p.reader, Route: route, Shards: shards, Timely: p.timely, Movable: p.gathered.IsValid(), Host: blocks.NewHost()}
 	var fn any = &read
 	if p.keyed() {

@@ -133,7 +133,7 @@ func (p plan[T]) toShards(s beam.Scope, input beam.PCollection, shards int) beam
 func (j *joining[L, R]) pairs(s beam.Scope, reports beam.PCollection, namespace string) beam.PCollection {
 	pairs := beam.ParDo(s, &pairsFn[L, R]{Stream: j.stream, Namespace: namespace, meter: blocks.NewMeter(s)}, reports)
 	for _, source := range blocks.SourcesOf(s, j.left) {
-		blocks.AddSource(s, blocks.Source{Output: pairs, Unstamped: source.Unstamped})
+		blocks.AddSource(s, blocks.Source{Output: pairs, Unstamped: source.Unstamped, Unchecked: source.Unchecked})
 	}
 	return pairs
 }

@@ -56,7 +56,7 @@ type Rules[T any] struct {
 	MaxFuture time.Duration
 	// RunnerWatermark ignores the elements' stamps. The runner's watermark then judges a stream, so the verdicts depend on
 	// timing, and Arrival or Position must order bounded input. Default: it is an error if the elements of a connector have
-	// lost their stamp, or have another event time than the source gave them.
+	// lost their stamp, or have stamps of another time than Time; see [Restamp].
 	RunnerWatermark bool
 
 	// Name puts the transform's metrics in the namespace "tidemark.NAME". Default: in "tidemark".
@@ -90,6 +90,8 @@ type plan[T any] struct {
 	timely coders.Config
 	// gathered is valid if the input's source may do the work of readFn, and then has the blocks that it makes.
 	gathered beam.PCollection
+	// restamped has an Output if that is to be read in place of the input, whose stamps follow another time.
+	restamped blocks.Source
 	// namespace is that of the metrics.
 	namespace string
 	// unhealable is the Unhealable of all its late elements.
@@ -105,6 +107,10 @@ func (r Rules[T]) timeRules() eventtime.Rules {
 	}
 }
 
+func (r Rules[T]) timing(faults *[]error) blocks.Timing[T] {
+	return blocks.TimingOf(r.Time, r.Arrival, r.MaxFuture, r.Deleted, faults)
+}
+
 // plan reports every fault at once.
 func (r Rules[T]) plan(s beam.Scope, input beam.PCollection) (plan[T], error) {
 	keys, err := checkPairs[T](input)
@@ -114,10 +120,7 @@ func (r Rules[T]) plan(s beam.Scope, input beam.PCollection) (plan[T], error) {
 	p := plan[T]{rules: r.timeRules(), trigger: r.Trigger, runner: r.Runner, stream: !blocks.IsBounded(input), keys: keys}
 	faults := []error{p.rules.Validate(), r.Trigger.Validate()}
 	p.reader = reader[T]{
-		Timing: blocks.Timing[T]{
-			Time: coders.FuncOf("Rules.Time", r.Time, &faults), Arrival: coders.FuncOf("Rules.Arrival", r.Arrival, &faults),
-			MaxFuture: cmp.Or(r.MaxFuture, eventtime.DefaultMaxFuture), Deleted: coders.FuncOf("Rules.Deleted", r.Deleted, &faults),
-		},
+		Timing:    r.timing(&faults),
 		Version:   coders.FuncOf("Rules.Version", r.Version, &faults),
 		Partition: coders.FuncOf("Rules.Partition", r.Partition, &faults),
 		Position:  coders.FuncOf("Rules.Position", r.Position, &faults),
@@ -145,7 +148,7 @@ func (r Rules[T]) plan(s beam.Scope, input beam.PCollection) (plan[T], error) {
 	if err := errors.Join(append(faults, err, r.checkOrder(p.stream))...); err != nil {
 		return plan[T]{}, err
 	}
-	if err := r.tellSource(s, input); err != nil {
+	if p.restamped, err = r.followTime(s, input, &p.reader.Timing); err != nil {
 		return plan[T]{}, err
 	}
 	p.rules.Horizon = 0
@@ -180,17 +183,6 @@ func (r Rules[T]) ordered() bool { return r.orderedWithoutStamps() || r.usesStam
 
 func (r Rules[T]) orderedWithoutStamps() bool {
 	return r.Arrival != nil || r.Position != nil || positionPath(reflect.TypeFor[T]()) != nil
-}
-
-// tellSource gives Time to a source that was told no event time, if the input is that source's own records. Its
-// watermark would otherwise follow their timestamps.
-func (r Rules[T]) tellSource(s beam.Scope, input beam.PCollection) error {
-	for _, source := range blocks.Sources(s) {
-		if source.Output == input && source.Adopt != nil && r.Time != nil {
-			return source.Adopt(r.Time)
-		}
-	}
-	return nil
 }
 
 // refuse gives what check says of the runner that the pipeline is meant for. The pipeline may run on another, so

@@ -14,8 +14,8 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/beamx/shard"
-	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
 	"github.com/tidemark-stream/tidemark/internal/core"
+	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
 	"github.com/tidemark-stream/tidemark/triggers"
 )
 

@@ -26,17 +26,19 @@ type stampField struct {
 var stampFields sync.Map
 
 // stampsOf gives the outermost stamps of a type.
-func stampsOf[T any]() []stampField {
-	found, known := stampFields.Load(reflect.TypeFor[T]())
+func stampsOf(t reflect.Type) []stampField {
+	found, known := stampFields.Load(t)
 	if !known {
-		found, _ = stampFields.LoadOrStore(reflect.TypeFor[T](), findStamps(reflect.TypeFor[T]()))
+		found, _ = stampFields.LoadOrStore(t, findStamps(t))
 	}
 	return found.([]stampField)
 }
 
 // stampOf gives the stamp that T's elements are judged by. Of several nested ones, none can be told to be the right one.
-func stampOf[T any]() stampField {
-	if stamps := stampsOf[T](); len(stamps) == 1 || len(stamps) > 1 && len(stamps[0].path) == 1 {
+func stampOf[T any]() stampField { return stampIn(reflect.TypeFor[T]()) }
+
+func stampIn(t reflect.Type) stampField {
+	if stamps := stampsOf(t); len(stamps) == 1 || len(stamps) > 1 && len(stamps[0].path) == 1 {
 		return stamps[0]
 	}
 	return stampField{}
@@ -99,6 +101,26 @@ func (f stampField) in(pointer any) *eventtime.Stamp {
 	return value.Addr().Interface().(*eventtime.Stamp)
 }
 
+// set gives a stamp to an addressable element. It copies what lies behind a pointer, which other elements may share.
+func (f stampField) set(element reflect.Value, stamp eventtime.Stamp) {
+	for _, index := range f.path {
+		element = unshared(element).Field(index)
+	}
+	*unshared(element).Addr().Interface().(*eventtime.Stamp) = stamp
+}
+
+func unshared(value reflect.Value) reflect.Value {
+	if value.Kind() != reflect.Pointer {
+		return value
+	}
+	own := reflect.New(value.Type().Elem())
+	if !value.IsNil() {
+		own.Elem().Set(value.Elem())
+	}
+	value.Set(own)
+	return own.Elem()
+}
+
 // usesStamps reports whether the elements are judged by their stamps.
 func (r Rules[T]) usesStamps() bool { return !r.RunnerWatermark && stampOf[T]().path != nil }
 
@@ -117,9 +139,9 @@ func (r Rules[T]) checkSources(sources []blocks.Source) (check sourceCheck, err 
 		return check, nil
 	}
 	for _, source := range sources {
-		check.Stamp, check.Timestamp = check.Stamp || !source.Unstamped, check.Timestamp || source.Unstamped
+		check.Stamp, check.Timestamp = check.Stamp || !source.Unstamped && !source.Unchecked, check.Timestamp || source.Unstamped
 	}
-	switch stamps := stampsOf[T](); {
+	switch stamps := stampsOf(reflect.TypeFor[T]()); {
 	case !check.Stamp || r.usesStamps():
 		return check, nil
 	case len(stamps) > 1:
@@ -127,11 +149,11 @@ func (r Rules[T]) checkSources(sources []blocks.Source) (check sourceCheck, err 
 			"and copy one of those into it, %s", reflect.TypeFor[T](), stamps[0].name, stamps[1].name, orRunnersWatermark)
 	}
 	return check, fmt.Errorf("%v has no eventtime.Stamp, so the elements have lost their source's watermark; give it the field `Stamp eventtime.Stamp`, "+
-		"and copy that of the element or record that it is made from, %s", reflect.TypeFor[T](), orRunnersWatermark)
+		"and make the elements with transforms.Map or FlatMap, which fill it in, %s", reflect.TypeFor[T](), orRunnersWatermark)
 }
 
 var errEmptyStamp = errors.New("an element has an empty eventtime.Stamp, so nothing says what had arrived before it; " +
-	"copy the stamp of the element or record that it was made from, " + orRunnersWatermark)
+	"make it with transforms.Map or FlatMap, or copy the stamp of what it was made from, " + orRunnersWatermark)
 
 // checkElement fails if the watermark that an event would meet follows another time than its own, or has been lost.
 func (f *readFn[T]) checkElement(e *blocks.Event, timestamp int64) error {
@@ -141,7 +163,7 @@ func (f *readFn[T]) checkElement(e *blocks.Event, timestamp int64) error {
 		return nil
 	case stamp.Partition != "" && stamp.Time != 0 && stamp.Time != e.Time:
 		return fmt.Errorf("the element from %s at %d has the event time %s, and its stamp is of another time, %s, which its watermark follows; "+
-			"have the source date the elements as this transform does, by the Rules.Time of ReadAs or the ReadOptions.EventTime of kafka.Read, %s",
+			"give this transform's time to the source, or pass elements from Kafka through transforms.Restamp for a second watermark, %s",
 			stamp.Partition, stamp.Position, eventtime.FormatTime(e.Time), eventtime.FormatTime(stamp.Time), orRunnersWatermark)
 	case stamp.Partition != "":
 		return nil

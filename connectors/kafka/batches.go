@@ -59,6 +59,10 @@ type gatheredBlock struct {
 	block []byte
 }
 
+func (u *update) addElement(at int64, value any) {
+	u.elements = append(u.elements, element{beam.EventTime(at), value})
+}
+
 func (u *update) addGathered(at beam.EventTime, to int64, block []byte) {
 	u.gathered = append(u.gathered, gatheredBlock{at, to, block})
 }
@@ -83,6 +87,8 @@ type fetcher struct {
 	client  stream.LogClient
 	decoder *elements.Decoder
 	ofTable bool
+	// restamper is nil unless this is a second reading.
+	restamper blocks.Restamper
 	// gatherer is nil if the runner is to have the elements. Fault is its first failure.
 	gatherer blocks.Gatherer
 	fault    error
@@ -92,6 +98,11 @@ func (b *batches) addFetcher(ctx context.Context) (err error) {
 	f := &fetcher{ofTable: b.feed.Table}
 	if f.decoder, err = elements.NewDecoder(b.feed.Elements, recordOf); err != nil {
 		return err
+	}
+	if restamping := b.feed.Restamping; restamping != nil {
+		if f.restamper, err = restamping.Open(); err != nil {
+			return err
+		}
 	}
 	if f.client, err = b.log.Connect(ctx); err != nil {
 		return err
@@ -242,10 +253,13 @@ func (f *fetcher) handler(partition string, watermark int64, u *update) stream.H
 		switch {
 		case f.ofTable:
 			u.elements = append(u.elements, element{value: f.changeOf(m, partition, d)})
+		case f.restamper != nil && d.Rejected != nil:
+		case f.restamper != nil:
+			return f.restamper.Restamp(f.decoder.Element(), d.Time, stamp, u.addElement)
 		case d.Rejected != nil:
 			u.rejected = append(u.rejected, *d.Rejected)
 		case f.gatherer == nil:
-			u.elements = append(u.elements, element{beam.EventTime(d.Time), f.decoder.Element()})
+			u.addElement(d.Time, f.decoder.Element())
 		case f.fault == nil:
 			f.fault = f.gatherer.Gather(beam.EventTime(d.Time), f.decoder.Pointer(), send)
 		}

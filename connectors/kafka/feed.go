@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/outage"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/beamx/unbounded"
 	"github.com/tidemark-stream/tidemark/internal/core"
@@ -33,6 +34,8 @@ type feed struct {
 	Elements elements.Spec
 	// Table makes each record an element of type [change].
 	Table bool `json:",omitempty"`
+	// Restamping is nil unless this is a second reading, for another time.
+	Restamping *blocks.Restamping `json:",omitempty"`
 }
 
 // A position is how far a reader has come. Runners store it by the names of its fields.

@@ -44,7 +44,7 @@ type Record struct {
 	Offset    int64
 	// Timestamp is in milliseconds since the epoch. For zero, Write takes the time of day.
 	Timestamp int64
-	// Stamp has the partition's watermark. Copy it into any element that you make of the record.
+	// Stamp has the partition's watermark. transforms.Map carries it to an element that you make of the record.
 	Stamp eventtime.Stamp
 }
 
@@ -115,6 +115,8 @@ func ReadAs[T any](s beam.Scope, options ReadOptions, rules transforms.Rules[T])
 	}
 	s = s.Scope("kafka.ReadAs")
 	source, rejected := f.build(s, options.Readers, new(f.config()))
+	source.Follows = func(asking blocks.Asking) (bool, error) { return asking.Suits(blocks.TimeName(rules.Time)), nil }
+	source.Reread = f.rereading(options.Readers)
 	blocks.AddSource(s, source)
 	if options.Until == "" {
 		rejected = shard.Stable(s, rejected)
@@ -145,16 +147,14 @@ func Read(s beam.Scope, options ReadOptions) (beam.PCollection, error) {
 	}
 	configure()
 	source, _ := f.build(s.Scope("kafka.Read"), options.Readers, config)
-	if options.EventTime == nil {
-		source.Adopt = func(timeOf any) error {
-			if earlier := eventTime.Get(); earlier != nil && reflect.ValueOf(earlier).Pointer() != reflect.ValueOf(timeOf).Pointer() {
-				return errors.New("two transforms date the records of one kafka.Read differently; say which time its watermark follows with ReadOptions.EventTime")
-			}
-			eventTime = coders.Unchecked(timeOf.(func(Record) time.Time)) // The rules have checked it.
+	source.Follows = func(asking blocks.Asking) (bool, error) {
+		if eventTime.Get() == nil && !asking.Mapped {
+			eventTime = asking.Timing.(*blocks.Timing[Record]).Time
 			configure()
-			return nil
 		}
+		return asking.Suits(blocks.TimeName(eventTime.Get())), nil
 	}
+	source.Reread = f.rereading(options.Readers)
 	blocks.AddSource(s, source)
 	return source.Output, nil
 }
@@ -181,12 +181,30 @@ func (f feed) config() coders.Config {
 func (f feed) build(s beam.Scope, readers int, config *coders.Config) (source blocks.Source, rejected beam.PCollection) {
 	var encoded beam.PCollection
 	if f.Options.Until != "" {
-		source.Output, encoded = unbounded.ReadToEnd(s, config, readers, f.Elements.Type.T)
+		source.Output, encoded = unbounded.ReadToEnd(s, config, readers, f.elementType())
 	} else {
-		source.Output, encoded = unbounded.ReadFeed(s, rand.Text(), config, max(1, readers), f.Elements.Type.T)
+		source.Output, encoded = unbounded.ReadFeed(s, rand.Text(), config, max(1, readers), f.elementType())
 	}
 	rejected, source.Gathered = beam.ParDo2(s, sortBlocks, encoded)
 	return source, rejected
+}
+
+// rereading gives the feed's blocks.Source.Reread. The first reading has the rejected records.
+func (f *feed) rereading(readers int) func(beam.Scope, blocks.Restamping) blocks.Source {
+	return func(s beam.Scope, restamping blocks.Restamping) blocks.Source {
+		again := *f
+		again.Restamping = &restamping
+		source, _ := again.build(s.Scope("kafka.Reread"), readers, new(again.config()))
+		return source
+	}
+}
+
+// elementType is that of what the feed gives.
+func (f feed) elementType() reflect.Type {
+	if f.Restamping != nil {
+		return f.Restamping.Type.T
+	}
+	return f.Elements.Type.T
 }
 
 // recordOf leaves no slice nil. Beam Go would skip such a field, where Flink expects to read it.

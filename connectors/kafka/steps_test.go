@@ -130,11 +130,6 @@ func TestKafkaAStampThatIsLostOrOfAnotherTimeIsAnError(t *testing.T) {
 		"a moved field":           {moved, func(c *counting) error { return refusalOf(c, c.through(moveBack, ""), tapRules) }},
 		"a moved timestamp":       {moved, func(c *counting) error { return refusalOf(c, c.through(moveBothBack, ""), minutesBy[tap](nil)) }},
 		"moved in bounded input":  {moved, func(c *counting) error { return refusalOf(c, c.through(moveBack, "end"), tapRules) }},
-		"other rules": {moved, func(c *counting) error {
-			taps, err := kafka.ReadAs(c.s, c.options(""), tapRules)
-			c.Check(err)
-			return refusalOf(c, taps.Elements, minutesBy(earlierTime))
-		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			err := test.try(withTwoLate(t))

@@ -65,12 +65,16 @@ func fromKafka(s beam.Scope, topic, until string) error {
 	})
 }
 
-func addUp(s beam.Scope, orders transforms.Records, write func(suffix string, values beam.PCollection) error) error {
-	minutes, err := transforms.Aggregate(s, orders.Elements, rules, &RevenueFn{})
-	if err != nil {
-		return err
+// revenueOf knows no source and no sink, so a test can call it.
+func revenueOf(s beam.Scope, orders beam.PCollection) (minutes, hours transforms.Aggregated, err error) {
+	if minutes, err = transforms.Aggregate(s, orders, rules, &RevenueFn{}); err == nil {
+		hours, err = transforms.RollUp(s, minutes, eventtime.Tumbling(time.Hour), &RevenueFn{})
 	}
-	hours, err := transforms.RollUp(s, minutes, eventtime.Tumbling(time.Hour), &RevenueFn{})
+	return minutes, hours, err
+}
+
+func addUp(s beam.Scope, orders transforms.Records, write func(suffix string, values beam.PCollection) error) error {
+	minutes, hours, err := revenueOf(s, orders.Elements)
 	if err != nil {
 		return err
 	}

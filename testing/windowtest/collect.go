@@ -32,7 +32,7 @@ type Pane[K, V any] struct {
 }
 
 // Collect gives a function that, after Run, gives the elements of a PCollection<V> in no order. It is for checks
-// that are more than a list of values.
+// that are more than a list of values. The stamps that the test filled in are empty again.
 func Collect[V, T any](test *Test[T], col beam.PCollection) func() []V {
 	test.t.Helper()
 	if got, want := col.Type().Type(), reflect.TypeFor[V](); got != want {
@@ -69,6 +69,7 @@ func CollectPanes[K, V, T any](test *Test[T], col beam.PCollection) func() []Pan
 			test.Must(err)
 			pane.Value, err = values.Decode(r.Value)
 			test.Must(err)
+			clearStamps(reflect.ValueOf(&pane.Value).Elem())
 			panes = append(panes, pane)
 		}
 		return panes

@@ -7,7 +7,6 @@ import (
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/graph/mtime"
-	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/timers"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/testing/teststream"
 
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
@@ -21,12 +20,14 @@ type script struct {
 	pace     *time.Duration
 	inputs   int
 	steps    []step
-	// over says that some input has been built. Turns is then valid, if that is one of several streams.
+	// over says that some input has been built. Turns is then valid, if that is a topic or one of several streams.
 	over  bool
 	turns beam.PCollection
+	// faults are asked for just before the pipeline runs.
+	faults []func() error
 }
 
-// A step gives one input some elements, in one bundle, or else moves its watermark. One that waits does neither.
+// A step gives one input some elements, in one bundle, and may move its watermark. One that waits does neither.
 type step struct {
 	Input   int
 	Numbers []int64
@@ -58,6 +59,7 @@ type Input[T any] struct {
 	elements  scriptFn
 	watermark int64
 	built     bool
+	topic     topic
 }
 
 // Other gives a test a further input. The calls on all its inputs make one script, in the order in which they are made.
@@ -84,11 +86,17 @@ func newInput[T any](s *script) *Input[T] {
 // Add is as [Test.Add].
 func (in *Input[T]) Add(elements ...T) *Input[T] {
 	in.script.t.Helper()
-	return in.AddAt(time.UnixMilli(in.watermark), elements...)
+	return in.add(in.watermark, elements)
 }
 
 // AddAt is as [Test.AddAt].
 func (in *Input[T]) AddAt(timestamp time.Time, elements ...T) *Input[T] {
+	in.script.t.Helper()
+	in.topic.byHand = true
+	return in.add(timestamp.UnixMilli(), elements)
+}
+
+func (in *Input[T]) add(timestamp int64, elements []T) *Input[T] {
 	in.script.t.Helper()
 	in.script.checkOpen()
 	coder := new(coders.Coder[T])
@@ -98,7 +106,9 @@ func (in *Input[T]) AddAt(timestamp time.Time, elements ...T) *Input[T] {
 		in.script.must(err)
 		numbers = append(numbers, int64(len(in.elements.Bodies)))
 		in.elements.Bodies = append(in.elements.Bodies, body)
-		in.elements.Timestamps = append(in.elements.Timestamps, timestamp.UnixMilli())
+		in.elements.Timestamps = append(in.elements.Timestamps, timestamp)
+		in.topic.partitionOf = append(in.topic.partitionOf, in.topic.current)
+		in.topic.hasStamps = in.topic.hasStamps || hasStamp(element)
 	}
 	if len(numbers) > 0 {
 		in.script.steps = append(in.script.steps, step{Input: in.number, Numbers: numbers, Watermark: in.watermark})
@@ -113,6 +123,7 @@ func (in *Input[T]) Watermark(t time.Time) *Input[T] {
 	if t.UnixMilli() <= in.watermark {
 		in.script.t.Fatalf("windowtest: a watermark can only move forward, and %v is not after %v", t.UTC(), time.UnixMilli(in.watermark).UTC())
 	}
+	in.topic.byHand = true
 	in.watermark, in.elements.AfterMove[int64(len(in.elements.Bodies))] = t.UnixMilli(), true
 	in.script.steps = append(in.script.steps, step{Input: in.number, Watermark: in.watermark})
 	return in
@@ -125,13 +136,14 @@ func (in *Input[T]) Stream() beam.PCollection {
 		in.script.t.Fatal("windowtest: a stream needs at least one element; call Add before Stream")
 	}
 	s := in.build()
-	in.elements.steps = in.script.stepsOf(in.number)
-	if in.script.inputs > 1 {
-		play := &playFn{Script: in.elements, Steps: in.elements.steps, Pace: *in.script.pace, Hold: timers.InEventTime("hold")}
-		return beam.ParDo(s, play, in.script.takeTurns(), in.typed())
+	in.elements.Steps = in.script.stepsOf(in.number)
+	if in.isTopic() {
+		return in.asTopic(s, in.script.play)
+	} else if in.script.inputs > 1 {
+		return in.script.play(s, &in.elements)
 	}
 	in.elements.Pace = *in.script.pace
-	return beam.ParDo(s, &in.elements, in.onlyStream(), in.typed())
+	return beam.ParDo(s, &in.elements, in.onlyStream(), in.elements.typed())
 }
 
 // onlyStream gives the numbers of a test's only input, under its watermark.
@@ -168,11 +180,19 @@ func (s *script) stepsOf(input int) (steps []step) {
 func (in *Input[T]) Bounded() beam.PCollection {
 	in.script.t.Helper()
 	s := in.build()
-	numbers := make([]int64, len(in.elements.Bodies))
+	if in.isTopic() {
+		in.elements.Steps = in.script.stepsOf(in.number)
+		return in.asTopic(s, playBounded)
+	}
+	return playBounded(s, &in.elements)
+}
+
+func playBounded(s beam.Scope, elements *scriptFn) beam.PCollection {
+	numbers := make([]int64, len(elements.Bodies))
 	for i := range numbers {
 		numbers[i] = int64(i)
 	}
-	return beam.ParDo(s, &boundedScriptFn{in.elements}, beam.CreateList(s, numbers), in.typed())
+	return beam.ParDo(s, &boundedScriptFn{elements}, beam.CreateList(s, numbers), elements.typed())
 }
 
 func (in *Input[T]) build() beam.Scope {
@@ -182,8 +202,4 @@ func (in *Input[T]) build() beam.Scope {
 	}
 	in.built, in.script.over = true, true
 	return in.script.pipeline.Root().Scope("windowtest.Script")
-}
-
-func (in *Input[T]) typed() beam.TypeDefinition {
-	return beam.TypeDefinition{Var: beam.TType, T: in.elements.Type.T}
 }

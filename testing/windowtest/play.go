@@ -30,8 +30,12 @@ type scriptFn struct {
 	Pace       time.Duration
 
 	coder *coders.Coder[beam.T]
-	// steps reach only the direct runner, which has no TestStream.
-	steps []step
+	// Steps are the script as this input sees it.
+	Steps []step
+}
+
+func (f *scriptFn) typed() beam.TypeDefinition {
+	return beam.TypeDefinition{Var: beam.TType, T: f.Type.T}
 }
 
 func (f *scriptFn) Setup() { f.coder = coders.CoderOf[beam.T](f.Type.T) }
@@ -67,16 +71,16 @@ type directScriptFn struct {
 func (f *directScriptFn) Setup() { f.script.Setup() }
 
 func (f *directScriptFn) ProcessElement(_ []byte, emit emitter) error {
-	if len(f.script.steps) == 0 {
+	if len(f.script.Steps) == 0 {
 		return nil
 	}
-	next := f.script.steps[0]
-	f.script.steps, f.watermarks.Out = f.script.steps[1:], next.Watermark
+	next := f.script.Steps[0]
+	f.script.Steps, f.watermarks.Out = f.script.Steps[1:], next.Watermark
 	return f.script.play(next, emit)
 }
 
 // boundedScriptFn is scriptFn with no other form for the direct runner.
-type boundedScriptFn struct{ Script scriptFn }
+type boundedScriptFn struct{ Script *scriptFn }
 
 func (f *boundedScriptFn) Setup() { f.Script.Setup() }
 
@@ -124,10 +128,15 @@ func (*keyTurnFn) OnDirect(watermarks *adapt.Watermarks) any {
 	return func(impulse []byte) []byte { return impulse }
 }
 
-// playFn plays one of several inputs.
+// play gives a stream of the elements, which may be changed until the pipeline is run.
+func (s *script) play(scope beam.Scope, elements *scriptFn) beam.PCollection {
+	s.t.Helper()
+	return beam.ParDo(scope, &playFn{Script: elements, Pace: *s.pace, Hold: timers.InEventTime("hold")}, s.takeTurns(), elements.typed())
+}
+
+// playFn plays a topic, or one of several inputs.
 type playFn struct {
-	Script scriptFn
-	Steps  []step
+	Script *scriptFn
 	Pace   time.Duration
 	Hold   timers.EventTime
 }
@@ -137,11 +146,11 @@ func (f *playFn) Setup() { f.Script.Setup() }
 func (f *playFn) ProcessElement(tp timers.Provider, _, turn int64, emit emitter) error {
 	next := step{Watermark: mtime.MinTimestamp.Milliseconds()}
 	if turn != beforeFirstStep {
-		next = f.Steps[turn]
+		next = f.Script.Steps[turn]
 	}
 	time.Sleep(f.Pace)
 	// Of a timer that is set twice for one time, Prism may release the earlier hold, and then panics.
-	fires := mtime.EndOfGlobalWindowTime - mtime.Time(int64(len(f.Steps))-turn)
+	fires := mtime.EndOfGlobalWindowTime - mtime.Time(int64(len(f.Script.Steps))-turn)
 	f.Hold.Set(tp, fires.ToTime(), timers.WithOutputTimestamp(time.UnixMilli(next.Watermark)))
 	return f.Script.play(next, emit)
 }

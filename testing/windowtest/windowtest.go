@@ -1,14 +1,20 @@
-// Package windowtest tests windowed Beam pipelines. A test scripts elements and moves of the watermark, builds its
-// transforms on the resulting stream, and says what must come out:
+// Package windowtest tests windowed Beam pipelines. A test scripts elements, builds its transforms on the resulting
+// stream, and says what must come out:
 //
 //	test := windowtest.New[Click](t)
-//	test.Add(first, second).Watermark(windowtest.At("10:01:30")).Add(straggler)
+//	test.Add(first, second).Add(straggler)
 //	s, clicks := test.Stream()
 //	out, err := transforms.Aggregate(s, clicks, rules, transforms.Count[Click]{})
 //	…
 //	windowtest.Expect(test, out.Results, transforms.Pane[int64]{…})
 //	windowtest.ExpectLate(test, out.Late, straggler)
 //	test.Run()
+//
+// If the elements have an eventtime.Stamp, the script is a topic. It fills in their stamps and moves its watermark as
+// kafka.ReadAs does, so the rules of production give the verdicts of production. [Test.Partition] gives it more partitions.
+//
+// A script that calls [Test.Watermark] or [Test.AddAt] keeps time by hand instead, unless it also calls Partition or
+// [Test.StampBy]. So does one whose elements have no stamp, or have stamps that the test has filled in itself.
 //
 // [Other] gives a test a second input, for a join.
 //
@@ -88,7 +94,8 @@ func execute(t testing.TB) func(*beam.Pipeline) (beam.PipelineResult, error) {
 	}
 }
 
-// Add makes elements arrive. Their Beam timestamp is the watermark, as from a source that knows only arrival times.
+// Add makes elements arrive together. A topic's watermark moves after them. In any other script their Beam timestamp is
+// the watermark, as from a source that knows only arrival times.
 func (test *Test[T]) Add(elements ...T) *Test[T] {
 	test.t.Helper()
 	test.first.Add(elements...)
@@ -103,7 +110,8 @@ func (test *Test[T]) AddAt(timestamp time.Time, elements ...T) *Test[T] {
 }
 
 // Watermark moves the runner's watermark forward. A transform takes its allowed lateness from that, so with 30 s
-// allowed, the window that ends at 10:01 closes at Watermark(At("10:01:30")).
+// allowed, the window that ends at 10:01 closes at Watermark(At("10:01:30")). In a topic it stands for the time that
+// passes under IdleAfter, and later elements of any partition are judged by it.
 func (test *Test[T]) Watermark(t time.Time) *Test[T] {
 	test.t.Helper()
 	test.first.Watermark(t)
@@ -141,6 +149,9 @@ func (test *Test[T]) Must(err error) {
 func (test *Test[T]) Run() map[string]int64 {
 	test.t.Helper()
 	test.ran = true
+	for _, fault := range test.faults {
+		test.must(fault())
+	}
 	result, err := test.Execute(test.pipeline)
 	if err != nil {
 		message, found := cause.Find(err.Error())

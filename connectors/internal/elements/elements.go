@@ -3,7 +3,6 @@ package elements
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,10 +69,7 @@ func specOf[T, R any](rules transforms.Rules[T], decode any, spelling settings.R
 		spec.Decode, err = coders.NameOf("the option Decode", decode)
 	}
 	faults = append(faults, err)
-	spec.Timing, err = coders.Configure(&blocks.Timing[T]{
-		Time: coders.FuncOf("Rules.Time", rules.Time, &faults), Arrival: coders.FuncOf("Rules.Arrival", rules.Arrival, &faults),
-		MaxFuture: cmp.Or(rules.MaxFuture, eventtime.DefaultMaxFuture), Deleted: coders.FuncOf("Rules.Deleted", rules.Deleted, &faults),
-	})
+	spec.Timing, err = coders.Configure(new(blocks.TimingOf(rules.Time, rules.Arrival, rules.MaxFuture, rules.Deleted, &faults)))
 	return spec, errors.Join(append(faults, err)...)
 }
 
@@ -133,11 +129,11 @@ func (d *Decoder) Decode(m *stream.Message, timestamp int64, stamp eventtime.Sta
 	if err := d.fill(m); err != nil {
 		why = *record.RejectionOf(err)
 	} else if dating := d.dater.DateAt(d.pointer, timestamp, stamp.Received); dating.Reason == "" || d.spec.Raw {
-		stamp.Time = min(max(dating.Time, eventtime.EarliestTime), eventtime.LatestTime+1)
+		stamp.Time = dating.Timestamp()
 		if d.stamp != nil {
 			*d.stamp = stamp
 		}
-		return Decoded{Time: stamp.Time, Reach: eventtime.Reach(stamp.Time, dating.Arrival), Counts: dating.Reason == "" && !dating.Deletes}
+		return Decoded{Time: stamp.Time, Reach: dating.Reach(), Counts: dating.Counts()}
 	} else {
 		why = record.Rejection{Reason: record.Reason(dating.Reason), Detail: dating.Detail}
 	}

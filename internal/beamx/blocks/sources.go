@@ -20,9 +20,39 @@ type Source struct {
 	// Gathered is valid if its stamps are never behind the runner's watermark. It has the KV<int64, []byte> blocks of the
 	// source's [Gatherer], and is empty unless Output is.
 	Gathered beam.PCollection
-	// Adopt is nil unless the source was told no event time, so that its watermark follows the records' own timestamps.
-	// It makes it follow the Time function of the rules that are applied to Output.
-	Adopt func(timeOf any) error
+	// Unchecked says that its elements may have empty stamps, as those of a test's script may.
+	Unchecked bool
+	// Follows is nil, or reports whether the stamps follow the time of a transform that is given Output. A source that
+	// was told no event time takes the first that it is asked about.
+	Follows func(Asking) (bool, error)
+	// Reread is nil, or reads the same records once more, for a watermark that follows another time.
+	Reread func(beam.Scope, Restamping) Source
+}
+
+// An Asking is what a transform tells the source of its input.
+type Asking struct {
+	// TimeName is that of the function in Rules.Time, or empty. Timing is the *[Timing] that has it.
+	TimeName string
+	Timing   Dater
+	// NeedsStamps says that only stamps would tell the transform what has come before an element of its partition.
+	NeedsStamps bool
+	// Mapped says that the elements are made of the source's, so that the source can't date its own by Timing.
+	Mapped bool
+}
+
+// Suits reports whether stamps by the function with this name may suit the transform, which checks each of them.
+func (a Asking) Suits(timeName string) bool {
+	return a.Mapped || a.TimeName == "" || a.TimeName == timeName
+}
+
+// SourceAt gives the source whose own output a PCollection is, or the zero Source.
+func SourceAt(s beam.Scope, output beam.PCollection) Source {
+	for _, source := range Sources(s) {
+		if source.Output == output {
+			return source
+		}
+	}
+	return Source{}
 }
 
 // A Gatherer is the first step of a transform, run by a source in its own goroutines. That spares each element the way

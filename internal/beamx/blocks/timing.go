@@ -1,6 +1,7 @@
 package blocks
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -16,6 +17,14 @@ type Timing[T any] struct {
 	Deleted       coders.Func[func(T) bool] `json:",omitzero"`
 }
 
+// TimingOf takes the fields of a user's rules, and reports to faults the functions that a worker couldn't find.
+func TimingOf[T any](timeOf, arrival func(T) time.Time, maxFuture time.Duration, deleted func(T) bool, faults *[]error) Timing[T] {
+	return Timing[T]{
+		Time: coders.FuncOf("Rules.Time", timeOf, faults), Arrival: coders.FuncOf("Rules.Arrival", arrival, faults),
+		MaxFuture: cmp.Or(maxFuture, eventtime.DefaultMaxFuture), Deleted: coders.FuncOf("Rules.Deleted", deleted, faults),
+	}
+}
+
 // A Dating is what [Timing] makes of an element.
 type Dating struct {
 	// Arrival is eventtime.EndOfTime if the rules name none.
@@ -25,6 +34,17 @@ type Dating struct {
 	// Deletes marks a version that deletes its id. It moves no watermark, and its Time is eventtime.EarliestTime if it has none.
 	Deletes bool
 }
+
+// Timestamp gives the time within the range of Beam's timestamps, even if it is to be rejected.
+func (d Dating) Timestamp() int64 {
+	return min(max(d.Time, eventtime.EarliestTime), eventtime.LatestTime+1)
+}
+
+// Counts reports whether the element moves the greatest event time of its partition.
+func (d Dating) Counts() bool { return d.Reason == "" && !d.Deletes }
+
+// Reach is how far it moves that.
+func (d Dating) Reach() int64 { return eventtime.Reach(d.Timestamp(), d.Arrival) }
 
 // Date takes the element's time if the rules name none, and the clock of the future guard if they name no arrival.
 func (t *Timing[T]) Date(element *T, timestamp, now int64) Dating {
