@@ -84,6 +84,9 @@ func (r Rules[T]) stampLatest(s beam.Scope, input beam.PCollection) (beam.PColle
 	if input.IsValid() && !blocks.IsBounded(input) || !r.ordered() {
 		return beam.PCollection{}, errors.New("it needs the whole of an order of arrival; give it bounded input, and set Rules.Arrival or Rules.Position")
 	}
+	if r.WatermarkPerKey {
+		return beam.PCollection{}, errors.New("it doesn't take Rules.WatermarkPerKey; give the key as Rules.Partition, with Rules.RunnerWatermark if the elements have stamps")
+	}
 	if r.AllowedLateness = 0; r.Windows.Kind() == "" {
 		r.Windows = eventtime.Tumbling(time.Second) // Any will do for stamping.
 	}

@@ -2,8 +2,6 @@ package transforms
 
 import (
 	"bytes"
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -50,6 +48,8 @@ type Aggregated struct {
 // With Rules.Version, only the greatest version of each id counts. A stream then keeps the elements of the windows that are
 // alive, and combines them afresh for each pane. A window that loses its last element is retracted.
 //
+// With Rules.HealFor, a late element gives a higher revision of each window that it missed, with the timing "replay".
+//
 // On a stream, the watermark of the outputs trails by the time for corrections as well, so that a correction is not
 // late downstream. A window's state is freed when it dies.
 func Aggregate[T, A, V any](s beam.Scope, input beam.PCollection, rules Rules[T], fn CombineFn[T, A, V]) (Aggregated, error) {
@@ -69,13 +69,14 @@ func buildAggregate[T, A, V any](s beam.Scope, input beam.PCollection, rules Rul
 	if rules.Trigger.Discards() && (isPane[T]() || rules.Windows.Kind() == eventtime.KindSliding) {
 		err = errors.Join(err, errors.New("the trigger can't be Discarding with sliding windows, which share their accumulators, nor where the elements are panes, which replace each other"))
 	}
-	if err := errors.Join(err, combineErr, rules.checkVersions(input.IsValid() && !blocks.IsBounded(input))); err != nil {
+	if err := errors.Join(err, combineErr, rules.checkVersions(input.IsValid() && !blocks.IsBounded(input)), rules.checkAggregation()); err != nil {
 		return out, err
 	}
 	adapt.Declare(s, adapt.Transform{Kind: "Aggregate", Name: rules.Name, Settings: append(p.settings(rules, true), combineSettings[A](fn, combine)...), Addable: true})
 	p.shards.Early, p.shards.Clock.Hold = p.trigger.EarlyEvery(), p.rules.Corrections.Milliseconds()
-	how := folding{Combine: combine, Discards: p.trigger.Discards(), OfVersions: p.stream && p.reader.amends()}
-	program := aggregation[T, A, V]{how, p.rules, p.trigger.EarlyCount(), p.trigger.EarlyEvery()}
+	how := folding{Combine: combine, Discards: p.trigger.Discards(), OfVersions: p.stream && p.reader.amends(), HealFor: rules.HealFor}
+	program := aggregation[T, A, V]{how, p.rules, p.trigger.EarlyCount(), p.trigger.EarlyEvery(), rules.WatermarkPerKey, rules.KeyIdleAfter}
+	p.perKey, p.shards.Files, p.shards.EveryTick = rules.WatermarkPerKey, rules.HealFor > 0, rules.KeyIdleAfter > 0
 	// On a stream, only a source's own output is sure to reach the shards before the runner's watermark passes it.
 	source := slices.IndexFunc(blocks.Sources(s), func(source blocks.Source) bool { return source.Output == input && source.Gathered.IsValid() })
 	if rules.usesStamps() && rules.ID == nil && program.combinesTimely(p.stream) && (source >= 0 || !p.stream) {
@@ -90,7 +91,10 @@ func buildAggregate[T, A, V any](s beam.Scope, input beam.PCollection, rules Rul
 	if err != nil {
 		return out, err
 	}
-	own := &origin{name: rules.Name, rules: p.rules, layout: layoutOf[A](fn), shards: p.shards, early: program.early()}
+	own := &origin{
+		name: rules.Name, rules: p.rules, layout: layoutOf[A](fn), shards: p.shards, early: program.early(),
+		healFor: rules.HealFor, refusal: rules.refuseRollUp(p.stream),
+	}
 	var reports beam.PCollection
 	if !p.stream {
 		reports = program.bounded(s, events)
@@ -109,105 +113,44 @@ type aggregation[T, A, V any] struct {
 	Rules      eventtime.Rules
 	EarlyAfter int
 	EarlyEvery time.Duration
+	// PerKey and IdleAfter are the rules' WatermarkPerKey and KeyIdleAfter.
+	PerKey    bool          `json:",omitempty"`
+	IdleAfter time.Duration `json:",omitempty"`
 }
 
-// An aggregator runs the windows operator in one shard of a stream.
-type aggregator[T, A, V any] struct {
-	*core.Windows[contents[A]]
-	*combiner[T, A, V]
-	feed     *core.Feed[blocks.Event]
-	rules    eventtime.Rules
-	verdicts blocks.Verdicts
-	// reports have come with the step's events, and are to be passed on.
-	reports [][]byte
-
-	shard      int
-	watermark  int64
-	awaited    map[keyedWindow]bool
-	awaitedDue int64
-}
-
-var errOtherProgram = errors.New("the job's state holds another accumulator than its CombineFn has now; resume it with the program that it was started with, or start afresh")
-
-func (p aggregation[T, A, V]) NewMachine(shard int) (core.Machine, error) {
-	c, err := newCombiner[T, A, V](context.Background(), p.Folding, true)
-	a := &aggregator[T, A, V]{
-		combiner: c, rules: p.Rules, shard: shard, watermark: eventtime.BeginningOfTime, awaited: map[keyedWindow]bool{}, awaitedDue: eventtime.EndOfTime,
+// policy takes how windows are closed if the keys share a watermark.
+func (p aggregation[T, A, V]) policy(shared core.Closing) core.Policy {
+	policy := core.Policy{Closing: shared, EarlyAfter: p.EarlyAfter, EarlyEvery: p.EarlyEvery, LongestGap: core.LongestGap}
+	if p.PerKey {
+		policy.Closing, policy.GroupField, policy.IdleAfter = core.ByGroup, core.WholeKey, p.IdleAfter
 	}
-	count := func(into contents[A], row int32) contents[A] { return c.count(into, &a.feed.Payload[row]) }
-	a.Windows = core.NewWindows(core.WindowsSpec[contents[A]]{
-		Rules: p.Rules, Policy: core.Policy{EarlyAfter: p.EarlyAfter}, Accumulators: c, Fold: core.RowFold[contents[A]](count), Sink: a, Judged: a.judged,
-	})
-	a.feed = core.NewFeed[blocks.Event](a.Take)
-	return a, err
+	return policy
 }
 
-func (a *aggregator[T, A, V]) Apply(step core.Step, emit core.Emit) error {
-	err := core.RunStep(a, step.Marks(), func() error {
-		a.watermark = step.Watermark
-		a.verdicts.SetDeadBefore(max(eventtime.BeginningOfTime, step.Watermark-a.rules.Corrections.Milliseconds()))
-		return cmp.Or(blocks.OfStep(step, a.receive), a.feed.Flush())
-	})
-	return errors.Join(err, a.report(emit))
-}
-
-func (a *aggregator[T, A, V]) receive(e *blocks.Event) {
+// checkAggregation checks the rules that only Aggregate has.
+func (r Rules[T]) checkAggregation() error {
 	switch {
-	case e.Report:
-		a.reports = append(a.reports, e.Body)
-	case a.OfStates && len(e.Body) == 0:
-		a.failed(a.feed.Flush()) // A sink has a state before what missed it.
-		for span := a.rules.Windows.Of(e.Time); !span.Empty(); span.From++ {
-			a.missed(e.Key, a.rules.Windows.At(span.From))
-		}
-	case e.Counts():
-		a.feed.Add(e.Key, e.Time, e.Watermark, *e)
-	default:
-		a.verdicts.SetAside(e)
+	case r.HealFor < 0 || r.KeyIdleAfter < 0:
+		return fmt.Errorf("HealFor is %v and KeyIdleAfter is %v, but neither can be negative", r.HealFor, r.KeyIdleAfter)
+	case r.KeyIdleAfter > 0 && !r.WatermarkPerKey:
+		return errors.New("Rules.KeyIdleAfter needs Rules.WatermarkPerKey; for a quiet partition, set the source's IdleAfter")
+	case r.WatermarkPerKey && r.Partition != nil:
+		return errors.New("Rules.WatermarkPerKey and Rules.Partition both say which elements share a watermark; set one of them")
+	case r.Version != nil && r.HealFor > 0:
+		return errors.New("Rules.HealFor can't go with Rules.Version, since a dead window can't give up the version that it has; allow corrections for as long as your elements change")
+	case r.Version != nil && (r.Fill > 0 || r.WatermarkPerKey):
+		return errors.New("Rules.Version can't go with Rules.Fill or Rules.WatermarkPerKey")
 	}
+	return nil
 }
 
-func (a *aggregator[T, A, V]) judged(row int32, verdict eventtime.Verdict) {
-	e := &a.feed.Payload[row]
-	itemized := !a.OfStates && !a.OfVersions && !e.Combined
-	if verdict.Outcome == eventtime.Late && a.sessions() {
-		a.verdicts.SetSessionAlive(a.sessionAlive(string(e.Key), a.Missed(e.Time, verdict)[0]))
+// refuseAggregation is for a transform that judges elements and has no windows of its own.
+func (r Rules[T]) refuseAggregation() error {
+	if r.HealFor != 0 || r.Fill != 0 || r.WatermarkPerKey {
+		return errors.New("only transforms.Aggregate has Rules.HealFor, Rules.Fill and Rules.WatermarkPerKey; use that, or leave them out")
 	}
-	if itemized {
-		a.verdicts.Record(e, verdict, a.Judge, &a.rules)
-	}
-	if verdict.Outcome != eventtime.Late {
-		return
-	}
-	if !itemized {
-		a.failed(errors.New("the runner has let its watermark overtake elements that were on time"))
-	}
-	for _, window := range a.Missed(e.Time, verdict) {
-		a.missed(e.Key, window)
-	}
+	return nil
 }
-
-func (a *aggregator[T, A, V]) missed(key []byte, window eventtime.Window) {
-	a.await(key, window)
-	if a.GivesStates {
-		a.results.Add(string(key), eventtime.Pane[[]byte]{Window: window, Timing: blocks.MissedInRollUp})
-	}
-}
-
-func (a *aggregator[T, A, V]) report(emit core.Emit) error {
-	a.reportEmpty()
-	reports := append(a.reports, a.results.Take(), a.verdicts.Take()) //nolint:gocritic // It takes them over.
-	a.reports = nil
-	for _, report := range reports { // A sink has a state before what missed it.
-		if report != nil && a.fault() == nil {
-			emit(a.shard, report)
-		}
-	}
-	return a.fault()
-}
-
-// Close is called when a worker lets go of the shard.
-func (a *aggregator[T, A, V]) Close() error { return a.teardown(context.Background()) }
 
 // panesFn gives the panes and states of reports.
 type panesFn[V any] struct {
@@ -225,7 +168,7 @@ func (f *panesFn[V]) ProcessElement(held beam.EventTime, report []byte, panes fu
 		}
 		at := notBehind(held, f.Stream, r.Window.Last())
 		switch r.Timing {
-		case blocks.ForRollUp, blocks.MissedInRollUp:
+		case blocks.ForRollUp, blocks.MissedInRollUp, blocks.Healing:
 			return nil
 		case "":
 			states(at, State{Key: key, Window: r.Window, Revision: r.Revision, Accumulator: bytes.Clone(r.Value)})

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/keytable"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
+	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
 )
@@ -20,19 +23,26 @@ import (
 //   - Windows other than sessions are judged and combined where they are read, and only accumulators are shuffled.
 //   - A session's verdicts depend on the key's earlier events. But an event that isn't behind the watermark is on time
 //     whatever came before, so neighbours of that kind are combined first.
-//   - Early panes depend on the order of all a key's events, so there each event is shuffled.
+//   - Early panes, a fill and a key's own watermark depend on all a key's events, so there each event is shuffled.
 func (p aggregation[T, A, V]) bounded(s beam.Scope, runs beam.PCollection) beam.PCollection {
 	s = s.Scope("Judge")
 	shuffled, reports := beam.ParDo2(s, &precombineFn[T, A, V]{Program: p, Host: blocks.NewHost()}, runs)
 	closed := beam.ParDo(s, &closeFn[T, A, V]{Program: p, Host: blocks.NewHost()}, beam.GroupByKey(s, shuffled))
-	return blocks.Rewind(s, beam.Flatten(s, reports, closed))
+	reports = beam.Flatten(s, reports, closed)
+	if p.Folding.HealFor > 0 {
+		config, _ := coders.Configure(p) // Its CombineFn has been checked.
+		reports = healBounded(s, config, reports)
+	}
+	return blocks.Rewind(s, reports)
 }
 
 func (p aggregation[T, A, V]) early() bool { return p.EarlyAfter > 0 || p.EarlyEvery > 0 }
 
 func (p aggregation[T, A, V]) byPartials() bool {
-	return !p.early() && p.Rules.Windows.Kind() != eventtime.KindSession
+	return !p.byEvents() && p.Rules.Windows.Kind() != eventtime.KindSession
 }
+
+func (p aggregation[T, A, V]) byEvents() bool { return p.early() || p.PerKey || p.Rules.Fill > 0 }
 
 const (
 	// mostPartials is how many accumulators a worker holds before it sends them on.
@@ -52,6 +62,8 @@ type precombineFn[T, A, V any] struct {
 	partials core.Combiner[contents[A]]
 	feed     *core.Feed[blocks.Event]
 	router   blocks.Router
+	// greatest is the greatest time that it has routed in this bundle.
+	greatest int64
 	// fragments has the latest neighbours of each key in the run, numbered by keys.
 	keys      keytable.Table
 	fragments []fragment[A]
@@ -73,6 +85,7 @@ func (f *precombineFn[T, A, V]) Teardown(ctx context.Context) error { return f.c
 
 func (f *precombineFn[T, A, V]) StartBundle(ctx context.Context, _ blocks.Send, _ func([]byte)) {
 	f.combiner.use(ctx)
+	f.greatest = eventtime.BeginningOfTime
 	f.feed = core.NewFeed[blocks.Event](f.combine)
 	f.partials.Reset(f.Program.Rules, f.combiner)
 	f.partials.SkipsMissed = true // Every window's state is given.
@@ -84,7 +97,7 @@ func (f *precombineFn[T, A, V]) StartBundle(ctx context.Context, _ blocks.Send, 
 func (f *precombineFn[T, A, V]) combine(events *core.Events) error {
 	f.partials.Judge(events, false, func(row int32, verdict eventtime.Verdict) {
 		if e := &f.feed.Payload[row]; !e.Combined && !f.combiner.OfStates {
-			f.verdicts.Record(e, verdict, f.judge, &f.Program.Rules)
+			f.combiner.recordBounded(&f.verdicts, e, verdict, f.judge, &f.Program.Rules)
 		}
 	})
 	return f.combiner.fault()
@@ -101,7 +114,8 @@ func (f *precombineFn[T, A, V]) ProcessElement(ctx context.Context, run []byte, 
 			f.verdicts.SetAside(e)
 		case e.Combined || f.Program.byPartials():
 			f.feed.Add(e.Key, e.Time, e.Watermark, *e)
-		case f.Program.early() || e.Own: // The run may not have a partition's events in order.
+		case f.Program.byEvents() || e.Own: // The run may not have a partition's events in order.
+			f.greatest = max(f.greatest, e.Time)
 			f.route(e, send)
 		default:
 			f.addToSession(e, send)
@@ -116,12 +130,15 @@ func (f *precombineFn[T, A, V]) ProcessElement(ctx context.Context, run []byte, 
 	if f.partials.Table.Len() >= mostPartials {
 		f.sendPartials(send)
 	}
-	return cause.Mark(cmp.Or(c.fault(), f.Host.EmitReport(ctx, f.verdicts.Take(), report)))
+	return cause.Mark(cmp.Or(c.fault(), f.Host.EmitReport(ctx, f.verdicts.Take(), report), f.Host.EmitReport(ctx, c.results.Take(), report)))
 }
 
 func (f *precombineFn[T, A, V]) FinishBundle(ctx context.Context, send blocks.Send, _ func([]byte)) error {
 	send = f.Host.Parking(ctx, send, &f.combiner.err)
 	f.router.Flush(send)
+	for bucket := int64(0); bucket < blocks.Buckets && f.Program.Rules.Fill > 0 && f.greatest > eventtime.BeginningOfTime; bucket++ {
+		send(bucket, blocks.Greatest(f.greatest))
+	}
 	f.sendPartials(send)
 	return cause.Mark(f.combiner.fault())
 }
@@ -258,17 +275,23 @@ func (f *closeFn[T, A, V]) closeEvents(parked func(*[]byte) bool, verdicts *bloc
 	}
 	judged := func(row int32, verdict eventtime.Verdict) {
 		if e := feed.Payload[row]; e != nil && !e.Combined {
-			verdicts.Record(e, verdict, windows.Judge, &p.Rules)
+			e.Watermark = feed.Watermark[row]
+			c.recordBounded(verdicts, e, verdict, windows.Judge, &p.Rules)
 		}
 		pause()
 	}
 	windows = core.NewWindows(core.WindowsSpec[contents[A]]{
-		Rules: p.Rules, Policy: core.Policy{Closing: core.ByEvent, EarlyAfter: p.EarlyAfter, EarlyEvery: p.EarlyEvery},
+		Rules: p.Rules, Policy: p.policy(core.ByEvent),
 		Accumulators: c, Fold: core.RowFold[contents[A]](count), Sink: c, Judged: judged,
 	})
 	feed = newOrderedFeed(windows.Take)
 	events, err := blocks.InArrivalOrder(parked)
 	c.failed(err)
+	if p.Rules.Fill > 0 {
+		if events, err = foresee(windows, events); c.failed(err) {
+			return
+		}
+	}
 	for _, e := range events {
 		feedOrdered(feed, e, e.Time, e)
 		for t := e.Time; e.Combined && t < e.Last; {
@@ -278,6 +301,28 @@ func (f *closeFn[T, A, V]) closeEvents(parked func(*[]byte) bool, verdicts *bloc
 	}
 	c.failed(feed.Flush())
 	windows.End()
+}
+
+type filler interface {
+	Reach(t int64)
+	Foresee(*core.Events) error
+	EmptyRows() int64
+}
+
+// foresee tells windows that are filled of all that is to come, and gives the events that are elements.
+func foresee(windows filler, events []*blocks.Event) ([]*blocks.Event, error) {
+	feed := newOrderedFeed(windows.Foresee)
+	events = slices.DeleteFunc(events, func(e *blocks.Event) bool {
+		windows.Reach(e.Time)
+		if !e.IsGreatest() {
+			feedOrdered(feed, e, e.Time, e)
+		}
+		return e.IsGreatest()
+	})
+	if err := feed.Flush(); err != nil || windows.EmptyRows() <= core.MostFilled {
+		return events, err
+	}
+	return nil, fmt.Errorf("Rules.Fill would make more than %d results with no element; give a shorter one, or longer windows", core.MostFilled)
 }
 
 // newOrderedFeed is for events that come in arrival order.

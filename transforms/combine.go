@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
@@ -62,7 +63,8 @@ type folding struct {
 	GivesStates bool
 	Discards    bool
 	// OfVersions says that each event is a [heldPane], whose value is a version of an element.
-	OfVersions bool `json:",omitempty"`
+	OfVersions bool          `json:",omitempty"`
+	HealFor    time.Duration `json:",omitempty"`
 }
 
 // A combiner fits a user's CombineFn to the core, and writes the panes and states that come of it into a report. The
@@ -184,7 +186,10 @@ func (c *combiner[T, A, V]) mergeEncoded(into contents[A], encoded []byte) conte
 
 // count counts an event, or all those that a combined one stands for.
 func (c *combiner[T, A, V]) count(into contents[A], e *blocks.Event) contents[A] {
-	if e.Combined {
+	switch {
+	case e.Combined && c.OfStates:
+		return c.Merge(into, c.openHealing(e.Body))
+	case e.Combined:
 		return c.mergeEncoded(into, e.Body)
 	}
 	return c.add(into, e.Body)
@@ -288,7 +293,7 @@ func (c *combiner[T, A, V]) Pane(key string, pane eventtime.Pane[contents[A]]) {
 		result.Value = c.scratch
 		c.results.Add(key, result)
 	}
-	if c.GivesStates {
+	if c.GivesStates && pane.Timing != eventtime.TimingReplay {
 		c.scratch = c.appendState(c.scratch[:0], pane.Value)
 		result.Timing, result.Value = blocks.ForRollUp, c.scratch
 		c.results.Add(key, result)

@@ -32,8 +32,12 @@ func (p plan[T]) settings(r Rules[T], delaysMayChange bool) []adapt.Setting {
 		{Name: "the count between early panes", Value: r.Trigger.EarlyCount()},
 		{Name: "Trigger.Discarding", Value: r.Trigger.Discards()},
 		{Name: "Rules.AllowedLateness", Value: r.AllowedLateness, MayChange: delaysMayChange},
-		{Name: "the time for corrections", Value: r.Trigger.Corrections(), MayChange: delaysMayChange},
-		{Name: "Rules.Horizon", Value: cmp.Or(r.Horizon, eventtime.DefaultHorizon), MayChange: delaysMayChange},
+		{Name: "the time for corrections", Value: r.Trigger.Corrections()},
+		{Name: "Rules.Horizon", Value: cmp.Or(r.Horizon, eventtime.DefaultHorizon)},
+		{Name: "Rules.HealFor", Value: r.HealFor, MayChange: true},
+		{Name: "Rules.Fill", Value: r.Fill, MayChange: !delaysMayChange},
+		{Name: "Rules.WatermarkPerKey", Value: r.WatermarkPerKey, MayChange: !delaysMayChange},
+		{Name: "Rules.KeyIdleAfter", Value: r.KeyIdleAfter, MayChange: !delaysMayChange},
 	}...)
 	if p.keyed() {
 		settings = append(settings, adapt.Setting{Name: "the key type", Value: coders.Layout(p.keys.Type.T)})

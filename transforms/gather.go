@@ -49,10 +49,10 @@ func (p plan[T]) stampedRuns(s beam.Scope, input beam.PCollection) beam.PCollect
 }
 
 // streamEvents keeps a partition's order where the verdicts depend on it: among the copies of an id, and among the
-// elements of a key's sessions.
+// elements of a key that has sessions or its own watermark.
 func (p plan[T]) streamEvents(s beam.Scope, input beam.PCollection, route blocks.Route) (events beam.PCollection, err error) {
-	sessions, shards := route == blocks.ByKey && p.rules.Windows.Kind() == eventtime.KindSession, p.shards.Shards
-	if sessions && p.reader.dropsCopies() { // Several shards of ids would each pass on their part of a key in their own time.
+	keepsKeyOrder, shards := route == blocks.ByKey && (p.perKey || p.rules.Windows.Kind() == eventtime.KindSession), p.shards.Shards
+	if keepsKeyOrder && p.reader.dropsCopies() { // Several shards of ids would each pass on their part of a key in their own time.
 		shards = 1
 	}
 	if p.reader.dropsCopies() {
@@ -60,7 +60,7 @@ func (p plan[T]) streamEvents(s beam.Scope, input beam.PCollection, route blocks
 	} else {
 		events = p.read(s, input, route, shards)
 	}
-	if sessions && err == nil {
+	if keepsKeyOrder && err == nil {
 		events = p.inOrder(s, events)
 	}
 	return events, err

@@ -30,12 +30,12 @@ type timelyProgram[T any] interface {
 
 // combinesTimely reports whether the order in which timely elements come can change no pane.
 func (p aggregation[T, A, V]) combinesTimely(stream bool) bool {
-	return p.EarlyAfter == 0 && (stream || p.EarlyEvery == 0) && p.Rules.Windows.Kind() != eventtime.KindSession && !p.Folding.Discards && !isPane[T]()
+	return p.EarlyAfter == 0 && (stream || p.EarlyEvery == 0) && p.Rules.Windows.Kind() != eventtime.KindSession && !p.Folding.Discards && !isPane[T]() && !p.PerKey && p.Rules.Fill == 0
 }
 
 func (p aggregation[T, A, V]) newTimelyCombiner(ctx context.Context, stream bool) (timelyCombiner[T], error) {
 	c, err := newCombiner[T, A, V](ctx, p.Folding, stream)
-	e := &elementCombiner[T, A, V]{combiner: c, rules: p.Rules, judge: eventtime.NewJudge(p.Rules)}
+	e := &elementCombiner[T, A, V]{combiner: c, rules: p.Rules, judge: eventtime.NewJudge(p.Rules), stream: stream}
 	e.feed = core.NewFeed[T](e.partials.Take)
 	e.partials.Reset(p.Rules, c)
 	e.partials.Fold = core.RowFold[contents[A]](func(into contents[A], row int32) contents[A] {
@@ -57,10 +57,18 @@ type elementCombiner[T, A, V any] struct {
 	rules    eventtime.Rules
 	judge    *eventtime.Judge
 	verdicts blocks.Verdicts
+	stream   bool
+	// from is the greatest event time before its first element, once it has started. If a job resumes with more allowed
+	// lateness, the windows before that may be closed, whatever an element's own watermark says.
+	from    int64
+	started bool
 }
 
 func (c *elementCombiner[T, A, V]) add(e *blocks.Event, element T) bool {
-	if !c.partials.Combines(e.Time, e.Watermark) {
+	if !c.started {
+		c.from, c.started = e.Watermark+c.rules.AllowedLateness.Milliseconds(), true
+	}
+	if c.stream && e.Time < c.from || !c.partials.Combines(e.Time, e.Watermark) {
 		return false
 	}
 	element, err := c.clones.Clone(element) // Other steps have the same element, and AddInput may change it.

@@ -74,7 +74,7 @@ func init() {
 	register.Emitter2[beam.EventTime, State]()
 	register.Emitter3[beam.EventTime, int64, []byte]()
 	for _, fn := range []any{
-		matching{}, matchBucketFn{}, amending{}, amendBucketFn{},
+		routeHealingFn{}, healBucketFn{}, matching{}, matchBucketFn{}, amending{}, amendBucketFn{},
 		splitting{}, splitRunFn{}, splitSessionsFn{}, pairFn{}, listFilesFn{},
 		migrateFn{}, stateRunsFn{}, storeStatesFn{}, keyStateFn{}, loadFn[State]{}, storeFirstFn{}, listStoredFn{},
 	} {

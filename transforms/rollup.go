@@ -24,8 +24,8 @@ import (
 // A longer window closes with the last of its shorter ones. It counts the current revision of each, so an element that
 // corrects a minute corrects its hour. Early panes follow those of the shorter windows.
 //
-// Results holds Pane[V], and States those of the longer windows. The other outputs are those of the shorter. To heal the
-// longer windows, give [Replay] their States, that same Late, and rules with the longer Windows.
+// Results holds Pane[V], and States those of the longer windows. The other outputs are those of the shorter. What Rules.HealFor
+// adds to a shorter window reaches the longer too. For the elements that are left in Late, give [Replay] their States, that same Late, and rules with the longer Windows.
 func RollUp[T, A, V any](s beam.Scope, shorter Aggregated, windows eventtime.Windows, fn CombineFn[T, A, V]) (Aggregated, error) {
 	from := shorter.origin
 	if from == nil {
@@ -35,7 +35,7 @@ func RollUp[T, A, V any](s beam.Scope, shorter Aggregated, windows eventtime.Win
 	if err == nil && layoutOf[A](fn) != from.layout {
 		err = fmt.Errorf("%T has another accumulator than the CombineFn of the shorter windows", fn)
 	}
-	if err := errors.Join(err, checkNesting(from.rules.Windows, windows)); err != nil {
+	if err := errors.Join(err, from.refusal, checkNesting(from.rules.Windows, windows)); err != nil {
 		return Aggregated{}, fmt.Errorf("transforms.RollUp: %w", err)
 	}
 	s = s.Scope("tidemark.RollUp")
@@ -49,6 +49,7 @@ func RollUp[T, A, V any](s beam.Scope, shorter Aggregated, windows eventtime.Win
 		reports = program.bounded(s, beam.ParDo(s, &stateRunsFn{Runs: blocks.RunWriter{Host: blocks.NewHost()}}, shorter.States))
 	} else {
 		from.giveStates()
+		program.Folding.HealFor, out.origin.healFor = from.healFor, from.healFor
 		// The input's watermark trails the shorter windows' by the time for corrections.
 		options.Clock = shard.Clock{Tick: shard.ClockFor(program.Rules, longestTick).Tick, Lag: -options.Clock.Hold, Hold: options.Clock.Hold}
 		options.Clock = options.Clock.CountingFrom(from.shards.Clock.Origin)
@@ -81,12 +82,26 @@ type origin struct {
 	name   string
 	rules  eventtime.Rules
 	layout uint64
+	// refusal is nil unless it can't be rolled up.
+	refusal error
+	healFor time.Duration
 
 	// The rest is zero for bounded input. The reports are those of the shards, before a checkpoint holds them.
 	shards     shard.Options
 	early      bool
 	reports    beam.PCollection
 	giveStates func()
+}
+
+func (r Rules[T]) refuseRollUp(stream bool) error {
+	const instead = "; give the same input to a second Aggregate, with the longer windows"
+	switch {
+	case stream && r.WatermarkPerKey:
+		return errors.New("on a stream, windows with Rules.WatermarkPerKey can't be rolled up" + instead)
+	case stream && r.HealFor > 0 && isPane[T]():
+		return errors.New("on a stream, windows of panes with Rules.HealFor can't be rolled up" + instead)
+	}
+	return nil
 }
 
 // checkNesting refuses longer windows that would cut through a shorter one, or count an element twice.
@@ -129,6 +144,8 @@ func stateEvents(shard int64, report []byte, emit func(int64, []byte)) error {
 		switch r.Timing {
 		case blocks.ForRollUp:
 			block.Add(stateEvent(r.Key, r.Pane))
+		case blocks.Healing:
+			block.Add(&blocks.Event{Order: blocks.Order{Time: r.Window.Last()}, Key: r.Key, Body: r.Value, Combined: true, Last: r.Window.Last()})
 		case blocks.MissedInRollUp:
 			block.Add(&blocks.Event{Order: blocks.Order{Time: r.Window.Last()}, Key: r.Key})
 		}
@@ -164,6 +181,11 @@ func (p aggregation[T, A, V]) stream(s beam.Scope, own *origin, events beam.PCol
 	}
 	s = s.Scope("Judge")
 	own.shards.Marks = true
+	if p.Rules.Fill > 0 {
+		events = blocks.ShareGreatest(s, own.shards.Shards, events)
+	}
 	own.reports = shard.RunConfigured(s, &config, own.shards, events)
-	return beam.DropKey(s, shard.Stable(s, own.reports)), nil
+	reports := beam.DropKey(s, shard.Stable(s, own.reports))
+	blocks.RemoveObsolete(s, reports)
+	return reports, nil
 }

@@ -49,6 +49,19 @@ type Rules[T any] struct {
 	AllowedLateness time.Duration
 	// Trigger says when a window gives a pane, and how long it takes corrections. Default: triggers.Final.
 	Trigger triggers.Policy
+	// HealFor makes [Aggregate] add a late element to the windows that it missed, for this long after they have died. Each then
+	// gives a higher revision, and a [RollUp] follows. The element is counted as late and as healed, and doesn't go to Late.
+	// A stream keeps its dead windows in files, so they take no memory and hold no watermark back. Default: nothing is healed.
+	HealFor time.Duration
+	// Fill makes [Aggregate] give a result for a key's empty windows too: those that start after one of its elements by no
+	// more than this. It is not for sessions. Default: none.
+	Fill time.Duration
+	// WatermarkPerKey gives each key of [Aggregate] a watermark of its own, which judges its elements and closes its windows. So a
+	// sensor that uploads a day at once is not late. All of a key's elements should come in one partition. Default: keys share one.
+	WatermarkPerKey bool
+	// KeyIdleAfter lets a quiet key's watermark follow the stream's, once that has moved on by this much without the key.
+	// Default: such a key keeps its last windows open.
+	KeyIdleAfter time.Duration
 	// LateRule defaults to eventtime.LateByWindow.
 	LateRule eventtime.LateRule
 	// MaxFuture is how far after its Arrival an element may be dated before it is rejected. Default: 5 minutes.
@@ -94,6 +107,8 @@ type plan[T any] struct {
 	restamped blocks.Source
 	// namespace is that of the metrics.
 	namespace string
+	// perKey says that each key has a watermark of its own.
+	perKey bool
 	// unhealable is the Unhealable of all its late elements.
 	unhealable string
 }
@@ -103,7 +118,7 @@ func (p plan[T]) keyed() bool { return p.keys.Type.T != nil }
 
 func (r Rules[T]) timeRules() eventtime.Rules {
 	return eventtime.Rules{
-		Windows: r.Windows, AllowedLateness: r.AllowedLateness, Corrections: r.Trigger.Corrections(), LateRule: r.LateRule, Horizon: r.Horizon,
+		Windows: r.Windows, AllowedLateness: r.AllowedLateness, Corrections: r.Trigger.Corrections(), LateRule: r.LateRule, Horizon: r.Horizon, Fill: r.Fill,
 	}
 }
 

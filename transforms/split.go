@@ -49,7 +49,7 @@ func SplitLate[T any](s beam.Scope, input beam.PCollection, rules Rules[T]) (Spl
 
 func splitLate[T any](s beam.Scope, input beam.PCollection, rules Rules[T]) (split Split, err error) {
 	p, err := rules.plan(s, input)
-	if err := errors.Join(err, rules.refuseVersions()); err != nil {
+	if err := errors.Join(err, rules.refuseVersions(), rules.refuseAggregation()); err != nil {
 		return split, err
 	}
 	windows, err := beamWindows(rules.Windows)

@@ -127,6 +127,8 @@ const (
 func (f *verdictsFn[T]) unhealable(e *blocks.Judged, element T) string {
 	pair, isJoined := any(&element).(joined)
 	switch {
+	case e.Unhealable != "":
+		return e.Unhealable
 	case e.Overtaken:
 		return overtakenForJoin
 	case f.Unhealable == "" && isJoined && pair.lacksMatch():

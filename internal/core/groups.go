@@ -7,8 +7,14 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 )
 
+// WholeKey is the field by which each key is a group of its own.
+const WholeKey = -1
+
 // GroupOf stands for the value of one field of a key.
 func GroupOf(key []byte, field int) wire.Hash {
+	if field == WholeKey {
+		return wire.HashOf(key)
+	}
 	r := wire.NewReader(key)
 	for range field {
 		r.Bytes()
@@ -118,6 +124,17 @@ func (w *Windows[A]) advanceGroups(stream int64) {
 	}
 	w.changed = w.changed || least != w.groups.least
 	w.groups.least = least
+}
+
+// Closing gives the watermark that has closed a key's windows.
+func (w *Windows[A]) Closing(key string) int64 {
+	if w.groups == nil || w.marks.Watermark == eventtime.EndOfTime {
+		return w.marks.Watermark
+	}
+	if own := w.groups.byName[GroupOf([]byte(key), w.spec.Policy.GroupField)]; own != nil {
+		return own.Watermark
+	}
+	return eventtime.BeginningOfTime
 }
 
 // LeastWatermark gives the lowest watermark of a group that has windows alive, and whether there are groups at all.

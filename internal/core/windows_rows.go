@@ -158,6 +158,14 @@ func (w *Windows[A]) Timeline(key string) *eventtime.Timeline[A] {
 	return r.Timeline
 }
 
+// FirstSession gives the earliest of a key's sessions that are alive.
+func (w *Windows[A]) FirstSession(key string) (session eventtime.Window, found bool) {
+	if timeline := w.Timeline(key); timeline != nil && len(timeline.Sessions) > 0 {
+		return timeline.Sessions[0].Window, true
+	}
+	return session, false
+}
+
 // A queue is a heap of rows, the soonest due first.
 type queue[A any] []*row[A]
 

@@ -43,7 +43,9 @@ type Options struct {
 
 	// RunPipeline sets these for a stream.
 	stopsInOrder bool
-	flinkJob     *flinkJob
+	// stateDir is that of a user's stream, or empty.
+	stateDir string
+	flinkJob *flinkJob
 }
 
 func (o Options) name() string { return cmp.Or(o.Name, Direct) }

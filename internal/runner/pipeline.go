@@ -17,7 +17,7 @@ func RunPipeline(ctx context.Context, p *beam.Pipeline, o Options, checkpoints C
 	if o.Name == "" && all.needsTriggers() {
 		o.Name = Prism
 	}
-	o.stopsInOrder = all.hasStream()
+	o.stopsInOrder, o.stateDir = all.hasStream(), checkpoints.Dir
 	if o.name() == Flink && all.hasStream() {
 		return o.runStreamOnFlink(ctx, p, all, checkpoints)
 	}

@@ -53,6 +53,11 @@ func (o Options) execute(ctx context.Context, p *beam.Pipeline) (beam.PipelineRe
 	}
 	all.tellSources()
 	all.tellWaits()
+	removeFolder, err := o.giveFolder(all)
+	if err != nil {
+		return nil, err
+	}
+	defer removeFolder()
 	switch o.name() {
 	case Prism:
 		return o.runOnPrism(ctx, p)

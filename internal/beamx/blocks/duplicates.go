@@ -47,8 +47,9 @@ func (f *markFn) ProcessElement(ctx context.Context, _ int64, blocks func(*[]byt
 // horizon past both its event's time and the watermark that the event met, and while its windows are alive.
 func MarkStreamDuplicates(s beam.Scope, rules eventtime.Rules, shards int, next Route, options shard.Options, blocks beam.PCollection) (beam.PCollection, error) {
 	rules.AllowedLateness = 0 // The shard's watermark trails by that already.
-	program := idProgram{Rules: rules, Next: next, Shards: options.Shards}
+	program := idProgram{Rules: rules, Next: next, Shards: options.Shards, PassesIDs: options.Files}
 	options.Shards, options.Early, options.Clock.Hold = shards, 0, -options.Clock.Lag
+	options.Files, options.EveryTick = false, false
 	return shard.Run(s.Scope("MarkDuplicates"), program, options, blocks)
 }
 
@@ -56,12 +57,14 @@ type idProgram struct {
 	Rules  eventtime.Rules
 	Next   Route
 	Shards int
+	// PassesIDs is for a next stage that stores them.
+	PassesIDs bool
 }
 
 func (p idProgram) NewMachine(int) (core.Machine, error) {
 	m := &idMachine{IDs: core.NewEventIDs(p.Rules), program: p, checked: make([]Writer, p.Shards)}
 	m.feed = core.NewFeed[Event](m.mark)
-	m.feed.ID = make([]wire.Hash, core.FeedRows)
+	m.feed.ID, m.feed.Unchecked = make([]wire.Hash, core.FeedRows), make([]bool, core.FeedRows)
 	return m, nil
 }
 
@@ -99,9 +102,12 @@ func (m *idMachine) mark(events *core.Events) error {
 	kept := events.Rows
 	for row := range m.feed.Payload {
 		e := &m.feed.Payload[row]
-		e.Duplicate, e.ID = len(kept) == 0 || kept[0] != int32(row), wire.Hash{}
+		e.Duplicate = len(kept) == 0 || kept[0] != int32(row)
 		if !e.Duplicate {
-			kept = kept[1:]
+			e.Unchecked, kept = events.Unchecked[row], kept[1:]
+		}
+		if !m.program.PassesIDs {
+			e.ID = wire.Hash{}
 		}
 		m.checked[m.program.Next.Of(e, "", m.program.Shards)].Add(e)
 	}

@@ -28,6 +28,8 @@ type Event struct {
 	Body []byte
 
 	Duplicate bool
+	// Unchecked marks one that may be a copy of an element whose id has been forgotten.
+	Unchecked bool
 	// Rejection is nil unless the element was rejected.
 	Rejection *Rejection
 	// Combined marks several on-time events of one session, or of the same windows. Body is their accumulator, and the
@@ -108,7 +110,7 @@ func (a Reach) max(b Reach) Reach {
 }
 
 // A stream's blocks rest in the runner's state, so the first byte of a block says its format.
-const flatFormat = 2
+const flatFormat = 4
 
 const (
 	hasID = 1 << iota
@@ -119,7 +121,21 @@ const (
 	hasPartition
 	hasSerial
 	isReport
+	isUnchecked
 )
+
+func flagIf(set bool, flag uint64) uint64 {
+	if set {
+		return flag
+	}
+	return 0
+}
+
+func (e *Event) flags() uint64 {
+	return flagIf(e.ID.Hi != 0, hasID) | flagIf(e.Duplicate, isDuplicate) | flagIf(e.Rejection != nil, isRejected) |
+		flagIf(e.Combined, isCombined) | flagIf(e.Own, isOwn) | flagIf(e.Partition != 0, hasPartition) |
+		flagIf(e.Serial != 0, hasSerial) | flagIf(e.Report, isReport) | flagIf(e.Unchecked, isUnchecked)
+}
 
 // A Writer builds a block. Each event's times are written as steps from those of the one before. The zero value is empty.
 type Writer struct {
@@ -136,37 +152,23 @@ func (w *Writer) Add(e *Event) {
 	if len(w.data) == 0 {
 		w.data = append(w.data, flatFormat)
 	}
-	flags := len(w.data)
-	data := binary.AppendVarint(binary.AppendVarint(append(w.data, 0), e.Arrival-w.last.Arrival), e.Position-w.last.Position)
+	data := binary.AppendUvarint(w.data, e.flags())
+	data = binary.AppendVarint(binary.AppendVarint(data, e.Arrival-w.last.Arrival), e.Position-w.last.Position)
 	data = binary.AppendVarint(binary.AppendVarint(data, e.Time-w.last.Time), e.Watermark-w.watermark)
 	data = wire.AppendBytes(wire.AppendBytes(data, e.Key), e.Body)
 	if e.ID.Hi != 0 {
-		data[flags] |= hasID
 		data = e.ID.Append(data)
 	}
-	if e.Duplicate {
-		data[flags] |= isDuplicate
-	}
 	if r := e.Rejection; r != nil {
-		data[flags] |= isRejected
 		data = binary.AppendVarint(wire.AppendBytes(wire.AppendBytes(data, []byte(r.Reason)), []byte(r.Detail)), r.Timestamp)
 	}
 	if e.Combined {
-		data[flags] |= isCombined
 		data = binary.AppendVarint(data, e.Last-e.Time)
 	}
-	if e.Report {
-		data[flags] |= isReport
-	}
-	if e.Own {
-		data[flags] |= isOwn
-	}
 	if e.Partition != 0 {
-		data[flags] |= hasPartition
 		data = binary.LittleEndian.AppendUint64(data, e.Partition)
 	}
 	if e.Serial != 0 {
-		data[flags] |= hasSerial
 		data = binary.AppendUvarint(data, e.Serial)
 	}
 	w.data, w.last, w.watermark = data, e.Order, e.Watermark
@@ -187,13 +189,11 @@ type cursor struct {
 }
 
 func (c *cursor) next(e *Event) {
-	var flags byte
-	if first := c.Take(1); first != nil {
-		flags = first[0]
-	}
+	flags := c.Uint()
 	c.last = Order{Arrival: c.last.Arrival + c.Int(), Position: c.last.Position + c.Int(), Time: c.last.Time + c.Int()}
 	c.watermark += c.Int()
 	*e = Event{Order: c.last, Watermark: c.watermark, Key: c.Bytes(), Body: c.Bytes(), Duplicate: flags&isDuplicate != 0, Own: flags&isOwn != 0, Report: flags&isReport != 0}
+	e.Unchecked = flags&isUnchecked != 0
 	if flags&hasID != 0 {
 		e.ID = c.Hash()
 	}

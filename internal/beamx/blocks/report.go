@@ -17,6 +17,7 @@ const (
 	verdictReport = 'v'
 	paneReport    = 'p'
 	pairReport    = 'j'
+	filesReport   = 'f'
 )
 
 // A Fate is the output that an element goes to.
@@ -36,6 +37,9 @@ const (
 	lateInLiveSession
 	// overtaken is how it has a Late one that is Overtaken.
 	overtaken
+	// healed counts a late element that goes to no output, and unhealable gives the next one its reason.
+	healed
+	unhealable
 )
 
 // A Judged is an element on its way to an output.
@@ -52,6 +56,8 @@ type Judged struct {
 	SessionAlive bool
 	// Overtaken marks a record of a join that is kept, but has come after elements that it may have matched.
 	Overtaken bool
+	// Unhealable is empty unless the step that judged a late element knows why no replay may count it.
+	Unhealable string
 }
 
 // Verdicts builds a report on what became of elements. The zero value is empty.
@@ -122,6 +128,15 @@ func (v *Verdicts) SetLate(e *Event, lateBy int64, missed ...eventtime.Window) {
 	v.late(fate, e, lateBy, missed)
 }
 
+// SetHealed stands in for SetLate where the event is added to its windows after all.
+func (v *Verdicts) SetHealed(lateBy int64) { v.item(healed, nil, lateBy) }
+
+// SetUnhealable comes before a SetLate, and gives its [Judged.Unhealable].
+func (v *Verdicts) SetUnhealable(reason string) {
+	v.item(unhealable, nil)
+	v.items.data = wire.AppendBytes(v.items.data, []byte(reason))
+}
+
 // SetOvertaken is SetLate for one that is [Judged.Overtaken].
 func (v *Verdicts) SetOvertaken(e *Event, lateBy int64, missed ...eventtime.Window) {
 	v.late(overtaken, e, lateBy, missed)
@@ -184,9 +199,10 @@ func openReport(kind byte, report []byte) (wire.Reader, error) {
 func EachJudged(ctx context.Context, namespace string, report []byte, visit func(*Judged) error) error {
 	r, err := openReport(verdictReport, report)
 	var (
-		c      = cursor{Reader: r}
-		item   Judged
-		counts [lateness]int64
+		c           = cursor{Reader: r}
+		item        Judged
+		counts      [lateness]int64
+		healedCount int64
 
 		latenessMetric, lateByMetric = beam.NewDistribution(namespace, "lateness_ms"), beam.NewDistribution(namespace, "late_by_ms")
 	)
@@ -194,6 +210,11 @@ func EachJudged(ctx context.Context, namespace string, report []byte, visit func
 		switch item.Fate = Fate(c.Uint()); item.Fate {
 		case lateness:
 			latenessMetric.Update(ctx, c.Int())
+		case healed:
+			lateByMetric.Update(ctx, c.Int())
+			healedCount++
+		case unhealable:
+			item.Unhealable = string(c.Bytes())
 		case outcomes:
 			for outcome := range eventtime.Unwindowed + 1 {
 				n := c.Int()
@@ -207,8 +228,10 @@ func EachJudged(ctx context.Context, namespace string, report []byte, visit func
 			}
 			counts[item.Fate]++
 			err = visit(&item)
+			item.Unhealable = ""
 		}
 	}
+	countIn(ctx, namespace, "healed", healedCount)
 	countIn(ctx, namespace, "rejected", counts[Rejected])
 	countIn(ctx, namespace, "duplicate", counts[Duplicate])
 	countIn(ctx, namespace, "read", counts[Rejected]+counts[Duplicate])
@@ -263,7 +286,12 @@ func (r *Results) Add(key string, pane eventtime.Pane[[]byte]) {
 // its panes, and the second names a window that a late element has missed.
 const ForRollUp, MissedInRollUp eventtime.Timing = "state", "missed"
 
-var timings = []eventtime.Timing{"", eventtime.TimingOnTime, eventtime.TimingEarly, eventtime.TimingCorrection, eventtime.TimingReplay, ForRollUp, MissedInRollUp}
+// Healing marks a result that has the state of only the late elements which are added to a window.
+const Healing eventtime.Timing = "healing"
+
+var timings = []eventtime.Timing{
+	"", eventtime.TimingOnTime, eventtime.TimingEarly, eventtime.TimingCorrection, eventtime.TimingReplay, ForRollUp, MissedInRollUp, Healing,
+}
 
 // Len is the size of the report so far.
 func (r *Results) Len() int { return len(r.data) }
@@ -274,6 +302,9 @@ func (r *Results) Take() []byte {
 	r.data = r.data[:0]
 	return report
 }
+
+// HasResults reports whether a report is one of panes and states.
+func HasResults(report []byte) bool { return report[0] == paneReport }
 
 // EachResult visits the results of a report of panes and states.
 func EachResult(report []byte, visit func(*Result) error) error {

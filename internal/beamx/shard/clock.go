@@ -2,6 +2,7 @@ package shard
 
 import (
 	"math/bits"
+	"slices"
 	"strconv"
 	"time"
 
@@ -75,9 +76,40 @@ func (c Clock) ticksAfter(tick int64) (ticks []int64) {
 	return ticks
 }
 
-// set sets a tick's timer. No two pending ticks have the same lowest bit, so that is its tag.
+// pendingAt gives the ticks that have a timer while the shard's watermark is this one.
+func (c Clock) pendingAt(watermark int64) (ticks []int64) {
+	switch {
+	case watermark <= c.timeOf(c.firstTick()):
+		return c.initialTicks()
+	case watermark == eventtime.EndOfTime:
+		return nil
+	}
+	since := watermark - c.Origin
+	tick := (since - (since%c.Tick+c.Tick)%c.Tick) / c.Tick
+	for step := int64(1); step <= c.lastTick(); step *= 2 {
+		ticks = append(ticks, tick&-step+step)
+	}
+	if tick < 0 { // The timer of tick 0 sets the later ones.
+		ticks = slices.DeleteFunc(ticks, func(next int64) bool { return next > 0 })
+	}
+	return slices.Compact(ticks)
+}
+
+// A timing is the part of a clock that may change between two starts of a job.
+type timing struct{ Lag, Origin int64 }
+
+func (c Clock) timing() timing { return timing{c.Lag, c.Origin} }
+
+// tag names a timer. No two pending ticks have the same lowest bit.
+func (t timing) tag(bit int) string {
+	return strconv.Itoa(bit) + " " + strconv.FormatInt(t.Lag, 10) + " " + strconv.FormatInt(t.Origin, 10)
+}
+
+func lowestBit(tick int64) int { return bits.TrailingZeros64(uint64(tick)) }
+
+// set sets a tick's timer.
 func (c Clock) set(family timers.EventTime, tp timers.Provider, tick int64) (tag string) {
-	tag = strconv.Itoa(bits.TrailingZeros64(uint64(tick)))
+	tag = c.timing().tag(lowestBit(tick))
 	family.Set(tp, time.UnixMilli(c.timeOf(tick)+c.Lag-c.Sooner), timers.WithTag(tag),
 		timers.WithOutputTimestamp(time.UnixMilli(c.timeOf(tick-1)-c.Hold)))
 	return tag

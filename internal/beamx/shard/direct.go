@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tidemark-stream/tidemark/internal/beamx/heal"
+
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"golang.org/x/sync/errgroup"
 
@@ -51,7 +53,7 @@ func (f *directFn) Setup() error {
 	program, err := coders.Build[Program](f.program)
 	for n := 0; n < f.options.Shards && err == nil; n++ {
 		s := directShard{head: head{Watermark: eventtime.BeginningOfTime}}
-		if s.machine, err = program.NewMachine(n); err == nil {
+		if s.machine, err = newMachine(program, n, heal.Place{Private: true}); err == nil {
 			f.shards = append(f.shards, s)
 		}
 	}
@@ -90,7 +92,14 @@ func (f *directFn) receive(s *directShard, block []byte) (err error) {
 	if len(block) == 0 && !step.Early && !due {
 		return nil
 	}
-	return s.machine.Apply(step, func(to int, block []byte) { s.output = append(s.output, routedBlock{to, block}) })
+	emit := func(to int, block []byte) { s.output = append(s.output, routedBlock{to, block}) }
+	if err := s.machine.Apply(step, emit); err != nil {
+		return err
+	}
+	if filing, files := s.machine.(Filing); files {
+		return filing.Settle(emit)
+	}
+	return nil
 }
 
 func (f *directFn) FinishBundle(emit emitter) error {

@@ -8,6 +8,10 @@ package shard
 import (
 	"time"
 
+	"github.com/zeebo/xxh3"
+
+	"github.com/tidemark-stream/tidemark/internal/beamx/heal"
+
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/state"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/timers"
@@ -31,6 +35,21 @@ type Program interface {
 	NewMachine(shard int) (core.Machine, error)
 }
 
+// A Filing machine keeps part of its state in files, which its snapshots name.
+type Filing interface {
+	KeepIn(heal.Place)
+	// Settle comes between two steps, and is followed by a snapshot. So no step that is applied again needs a file that it gives up.
+	Settle(emit core.Emit) error
+}
+
+func newMachine(program Program, shard int, place heal.Place) (core.Machine, error) {
+	machine, err := program.NewMachine(shard)
+	if filing, files := machine.(Filing); files && err == nil {
+		filing.KeepIn(place)
+	}
+	return machine, err
+}
+
 // Options shape a stage of shards.
 type Options struct {
 	Shards int
@@ -42,6 +61,8 @@ type Options struct {
 	Marks bool
 	// EveryTick gives each machine a step whenever the watermark moves, even before its first block.
 	EveryTick bool `json:",omitempty"`
+	// Files says that the machines need a folder.
+	Files bool `json:",omitempty"`
 	// Wait is what the stage needs to hear of its sources.
 	Wait adapt.Wait `json:",omitempty"`
 }
@@ -65,7 +86,8 @@ func RunConfigured(s beam.Scope, program *coders.Config, options Options, blocks
 		Options: options,
 		Head:    state.MakeValueState[[]byte]("head"),
 		Log:     state.MakeBagState[[]byte]("log"),
-		Timers:  timers.InEventTime("rungs"), // Running jobs have timers under this name.
+		Logged:  state.MakeValueState[[]byte]("program"),
+		Timers:  timers.InEventTime("ticks"),
 	}, blocks)
 }
 
@@ -92,12 +114,18 @@ type shardFn struct {
 	Options Options
 	// HeldBack says that the runner holds the input of [Stable] back.
 	HeldBack bool
+	// Folder is empty if the runner has none for it.
+	Folder string
 
-	Head   state.Value[[]byte]
-	Log    state.Bag[[]byte]
+	Head state.Value[[]byte]
+	Log  state.Bag[[]byte]
+	// Logged is the program that has written the log.
+	Logged state.Value[[]byte]
 	Timers timers.EventTime
 
 	program Program
+	// programHash stands for Program.
+	programHash uint64
 	// A bundle has its shards to itself, so these hold until it ends.
 	heads map[int64]*head
 	armed map[armedTimer]bool
@@ -112,6 +140,9 @@ func (f *shardFn) OnFlink(checkpointEvery time.Duration) {
 	f.HeldBack, f.Options.Clock.Sooner = checkpointEvery > 0, 1
 }
 
+func (f *shardFn) NeedsFiles() bool       { return f.Options.Files }
+func (f *shardFn) KeepFilesIn(dir string) { f.Folder = dir }
+
 func (f *shardFn) WaitsFor() adapt.Wait { return f.Options.Wait }
 
 func (f *shardFn) mark(shard, watermark int64, emit emitter) {
@@ -122,6 +153,7 @@ func (f *shardFn) mark(shard, watermark int64, emit emitter) {
 
 func (f *shardFn) Setup() (err error) {
 	f.program, err = coders.Build[Program](*f.Program)
+	f.programHash = xxh3.HashString(f.Program.JSON)
 	return cause.Mark(err)
 }
 
@@ -138,11 +170,11 @@ func (f *shardFn) ProcessElement(at beam.EventTime, sp state.Provider, tp timers
 	if clock.Tick > 0 {
 		at = clock.hold(store.Watermark)
 		if !store.Started {
-			store.Started = true
+			store.Started, store.Timed, store.changed = true, clock.timing(), true
 			f.arm(tp, shard, clock.initialTicks())
-			store.changed = true
 			f.mark(shard, store.Watermark, emit)
 		}
+		f.retime(tp, store)
 	}
 	if len(block) == 0 {
 		return store.close(nil)
@@ -161,9 +193,10 @@ func (f *shardFn) OnTimer(held beam.EventTime, sp state.Provider, tp timers.Prov
 		return cause.Mark(err)
 	}
 	clock := f.Options.Clock
+	f.retime(tp, store)
 	tick := clock.tickHolding(held)
-	if clock.watermark(tick) <= store.Watermark {
-		return nil
+	if timer.Tag != clock.timing().tag(lowestBit(tick)) || clock.watermark(tick) <= store.Watermark {
+		return store.close(nil)
 	}
 	out := emitAt(clock.hold(store.Watermark), emit)
 	store.Watermark, store.changed = clock.watermark(tick), true
@@ -174,6 +207,19 @@ func (f *shardFn) OnTimer(held beam.EventTime, sp state.Provider, tp timers.Prov
 	}
 	f.mark(shard, store.Watermark, emit)
 	return store.close(err)
+}
+
+// retime replaces the timers of a build with another allowed lateness. They would fire too soon or too late.
+func (f *shardFn) retime(tp timers.Provider, s *store) {
+	clock := f.Options.Clock
+	if s.Timed == clock.timing() {
+		return
+	}
+	f.arm(tp, s.shard, clock.pendingAt(s.Watermark))
+	for bit := range 65 {
+		f.Timers.ClearTag(tp, s.Timed.tag(bit))
+	}
+	s.Timed, s.changed = clock.timing(), true
 }
 
 // expectEarly makes early results due, unless they are already, and reports whether it did.

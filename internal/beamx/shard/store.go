@@ -8,6 +8,10 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
+	"github.com/tidemark-stream/tidemark/internal/beamx/heal"
+
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/state"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
@@ -16,7 +20,7 @@ import (
 )
 
 const (
-	formatVersion = 1
+	formatVersion = 2
 	// chunkSize keeps each write far below the runners' limits on a message.
 	chunkSize = 1 << 20
 	// leastLog is how long the log may grow, however small the snapshot.
@@ -35,6 +39,9 @@ type head struct {
 	CacheKey, Nonce          uint64
 	Entries                  uint32
 	SnapshotBytes, StepBytes int64
+	// Timed is that of the timers that are set, and Program the hash of the one that has written the log.
+	Timed   timing
+	Program uint64
 }
 
 // An entryHeader leads each item of the log. A bag has no order, so they are numbered.
@@ -66,7 +73,7 @@ func (f *shardFn) open(sp state.Provider, shard int64) (*store, error) {
 	s.head = &head{Version: formatVersion, Watermark: eventtime.BeginningOfTime, CacheKey: rand.Uint64()}
 	if found {
 		if _, err := binary.Decode(data, binary.BigEndian, s.head); err != nil || s.Version != formatVersion {
-			return nil, fmt.Errorf("the state of shard %d is not in format %d; was this job started by a newer Tidemark?", shard, formatVersion)
+			return nil, fmt.Errorf("the state of shard %d is not in format %d; was this job started by another Tidemark?", shard, formatVersion)
 		}
 	}
 	f.heads[shard] = s.head
@@ -95,7 +102,7 @@ func (s *store) apply(step core.Step, emit core.Emit) error {
 	}
 	if stateful, ok := machine.(core.Stateful); ok {
 		s.Stateful, s.Due, s.Nonce, s.changed = true, stateful.Due(), rand.Uint64(), true
-		if err := s.record(stateful, step); err != nil {
+		if err := s.record(stateful, step, emit); err != nil {
 			return err
 		}
 	}
@@ -108,14 +115,23 @@ func (s *store) apply(step core.Step, emit core.Emit) error {
 
 // record appends the step to the log, or replaces a log that has grown too long with a snapshot. Runners bill and limit
 // state by what is written, so a snapshot is written only in place of a log of three times its size.
-func (s *store) record(machine core.Stateful, step core.Step) error {
+func (s *store) record(machine core.Stateful, step core.Step, emit core.Emit) error {
 	header, body, size := entryHeader{Early: step.Early, Watermark: step.Watermark}, step.Block, s.SnapshotBytes
 	if incremental, ok := machine.(core.Incremental); ok {
 		header.Snapshot, header.Early, body, size = true, true, incremental.Changes(), incremental.Size()
 	}
 	s.StepBytes += int64(len(body) + binary.Size(header))
-	if s.SnapshotBytes+s.StepBytes <= leastLog+3*size && step.Watermark < eventtime.EndOfTime {
+	isChanged := s.Program != s.fn.programHash && s.Entries > 0
+	if err := s.recordProgram(); err != nil {
+		return err
+	}
+	if s.SnapshotBytes+s.StepBytes <= leastLog+3*size && step.Watermark < eventtime.EndOfTime && !isChanged {
 		return s.append(header, body)
+	}
+	if filing, files := machine.(Filing); files {
+		if err := filing.Settle(emit); err != nil {
+			return err
+		}
 	}
 	snapshot := machine.Snapshot()
 	s.Entries, s.StepBytes, s.SnapshotBytes = 0, 0, int64(len(snapshot))
@@ -130,6 +146,14 @@ func (s *store) record(machine core.Stateful, step core.Step) error {
 	return nil
 }
 
+func (s *store) recordProgram() error {
+	if s.Program == s.fn.programHash {
+		return nil
+	}
+	s.Program = s.fn.programHash
+	return s.fn.Logged.Write(s.sp, wire.Encode(s.fn.Program))
+}
+
 func (s *store) append(header entryHeader, body []byte) error {
 	header.Number = s.Entries
 	s.Entries++
@@ -141,19 +165,58 @@ func (s *store) machine() (core.Machine, error) {
 	if machine := takeCached(s.CacheKey, s.Nonce); machine != nil {
 		return machine, nil
 	}
-	machine, err := s.fn.program.NewMachine(int(s.shard))
-	if err != nil || s.Entries == 0 {
+	machine, err := s.newMachine(s.fn.program)
+	switch {
+	case err != nil || s.Entries == 0:
 		return machine, err
+	case s.Program == s.fn.programHash:
+		return machine, s.rebuild(machine.(core.Stateful))
 	}
-	entries, _, err := s.fn.Log.Read(s.sp)
+	snapshot, err := s.earlierSnapshot()
 	if err != nil {
 		return nil, err
 	}
+	return machine, machine.(core.Stateful).Restore(snapshot)
+}
+
+func (s *store) newMachine(program Program) (core.Machine, error) {
+	return newMachine(program, int(s.shard), heal.Place{Folder: s.fn.Folder})
+}
+
+// earlierSnapshot goes through the log with the settings that it was written under, which other settings would judge otherwise.
+func (s *store) earlierSnapshot() ([]byte, error) {
+	logged, _, err := s.fn.Logged.Read(s.sp)
+	if err != nil {
+		return nil, err
+	}
+	config, err := wire.Decode[coders.Config](logged)
+	if err != nil {
+		return nil, err
+	}
+	program, err := coders.Build[Program](config)
+	if err != nil {
+		return nil, err
+	}
+	machine, err := s.newMachine(program)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.rebuild(machine.(core.Stateful)); err != nil {
+		return nil, errors.Join(err, release(machine))
+	}
+	return machine.(core.Stateful).Snapshot(), release(machine)
+}
+
+func (s *store) rebuild(machine core.Stateful) error {
+	entries, _, err := s.fn.Log.Read(s.sp)
+	if err != nil {
+		return err
+	}
 	if len(entries) != int(s.Entries) {
-		return nil, fmt.Errorf("the runner gave %d entries of shard %d's state, and %d were written", len(entries), s.shard, s.Entries)
+		return fmt.Errorf("the runner gave %d entries of shard %d's state, and %d were written", len(entries), s.shard, s.Entries)
 	}
 	slices.SortFunc(entries, func(a, b []byte) int { return cmp.Compare(binary.BigEndian.Uint32(a), binary.BigEndian.Uint32(b)) })
-	return machine, rebuild(machine.(core.Stateful), entries, s.SnapshotBytes)
+	return rebuild(machine, entries, s.SnapshotBytes)
 }
 
 func rebuild(machine core.Stateful, entries [][]byte, snapshotBytes int64) error {

@@ -123,7 +123,24 @@ func (f *replayFn[T, A, V]) fold(l Late[T], historyOf func(eventtime.Window) *hi
 		}
 		h.missed[w] = missed
 	}
+	f.fill(l, historyOf)
 	return done
+}
+
+// fill gives a result to the windows that an element fills, and that a stream had let die with none. Bounded input has filled them all.
+func (f *replayFn[T, A, V]) fill(l Late[T], historyOf func(eventtime.Window) *history[A]) {
+	if f.Rules.Fill == 0 || l.DeadBefore == eventtime.EndOfTime {
+		return
+	}
+	for span := eventtime.NewJudge(f.Rules).Fills(l.Time); !span.Empty() && f.Rules.Windows.At(span.From).End <= l.DeadBefore; span.From++ {
+		w := f.Rules.Windows.At(span.From)
+		if h := historyOf(w); !w.Empty() && len(h.stored) == 0 && len(h.missed) == 0 {
+			f.open(h)
+			empty := f.combiner.New()
+			empty.extras().Replayed[originalID(eventtime.Window{})] = true // So it is known for a replay's.
+			h.missed[w] = empty
+		}
+	}
 }
 
 // open decodes a history's states, unless it has done so.

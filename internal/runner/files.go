@@ -1,0 +1,39 @@
+package runner
+
+import (
+	"errors"
+	"os"
+	"slices"
+
+	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/graph"
+
+	"github.com/tidemark-stream/tidemark/internal/base/storage"
+	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
+)
+
+// filesFolder is within a stream's state folder, beside those of its starts.
+const filesFolder = "dead-windows"
+
+// giveFolder tells the steps where their files go. On Prism that is a temporary folder, and on the direct runner they need none.
+func (o Options) giveFolder(all steps) (remove func(), err error) {
+	needed := slices.ContainsFunc(all, func(step *graph.MultiEdge) bool {
+		fn, files := doFnAs[adapt.Filed](step)
+		return files && fn.NeedsFiles()
+	})
+	dir, remove := "", func() {}
+	switch {
+	case o.name() == Dataflow && needed && !storage.IsRemote(o.stateDir):
+		err = errors.New("on Dataflow, Rules.HealFor needs --state-dir (Options.StateDir), a gs:// folder for the dead windows that nothing else deletes from")
+	case o.name() == Prism && needed:
+		dir, err = os.MkdirTemp("", "tidemark-windows-")
+		remove = func() { _ = os.RemoveAll(dir) } // The job is over either way.
+	case o.stateDir != "":
+		dir, err = storage.Absolute(storage.Join(o.stateDir, filesFolder))
+	}
+	for _, step := range all {
+		if fn, files := doFnAs[adapt.Filed](step); files {
+			fn.KeepFilesIn(dir)
+		}
+	}
+	return remove, err
+}
