@@ -34,13 +34,15 @@ type aggregator[T, A, V any] struct {
 	place  heal.Place
 	// lastDead is the latest end of a window that has died, and greatest the greatest time of an element with an id.
 	lastDead, greatest int64
+	// first is the watermark that its first element called for, or eventtime.EndOfTime.
+	first int64
 }
 
 func (p aggregation[T, A, V]) NewMachine(shard int) (core.Machine, error) {
 	c, err := newCombiner[T, A, V](context.Background(), p.Folding, true)
 	a := &aggregator[T, A, V]{
 		combiner: c, rules: p.Rules, perKey: p.PerKey, shard: shard,
-		watermark: eventtime.BeginningOfTime, lastDead: eventtime.BeginningOfTime, greatest: eventtime.BeginningOfTime,
+		watermark: eventtime.BeginningOfTime, lastDead: eventtime.BeginningOfTime, greatest: eventtime.BeginningOfTime, first: eventtime.EndOfTime,
 	}
 	count := func(into contents[A], row int32) contents[A] { return c.count(into, &a.feed.Payload[row]) }
 	a.Windows = core.NewWindows(core.WindowsSpec[contents[A]]{
@@ -56,7 +58,11 @@ func (p aggregation[T, A, V]) NewMachine(shard int) (core.Machine, error) {
 }
 
 func (a *aggregator[T, A, V]) Apply(step core.Step, emit core.Emit) error {
-	err := core.RunStep(a, step.Marks(), func() error {
+	marks := step.Marks()
+	if a.perKey && marks.Watermark < a.first { // It is on its way from the beginning of time, and no key has been idle for that long.
+		marks.Watermark = eventtime.BeginningOfTime
+	}
+	err := core.RunStep(a, marks, func() error {
 		a.watermark = step.Watermark
 		return cmp.Or(blocks.OfStep(step, a.receive), a.feed.Flush())
 	})
@@ -84,6 +90,9 @@ func (a *aggregator[T, A, V]) receive(e *blocks.Event) {
 			a.missed(e.Key, a.rules.Windows.At(span.From))
 		}
 	case e.Counts():
+		if a.first == eventtime.EndOfTime {
+			a.first = max(e.Watermark, a.rules.Watermark(e.Time))
+		}
 		row := a.feed.Add(e.Key, e.Time, e.Watermark, *e)
 		a.feed.Unchecked[row], a.feed.Arrival[row] = e.Unchecked, e.Arrival
 	default:
@@ -191,10 +200,10 @@ func (a *aggregator[T, A, V]) Settle(emit core.Emit) error {
 
 // A shardSnapshot is stored by the names of its fields.
 type shardSnapshot struct {
-	Layout             uint64
-	Windows            []byte
-	Awaited            []keyedWindow
-	LastDead, Greatest int64
+	Layout                    uint64
+	Windows                   []byte
+	Awaited                   []keyedWindow
+	LastDead, Greatest, First int64
 	// Healer is empty unless it has one.
 	Healer  []byte
 	HealFor time.Duration
@@ -203,7 +212,7 @@ type shardSnapshot struct {
 func (a *aggregator[T, A, V]) Snapshot() []byte {
 	snapshot := shardSnapshot{
 		Layout: a.layout, Windows: a.Windows.Snapshot(), Awaited: slices.Collect(maps.Keys(a.awaited.windows)),
-		LastDead: a.lastDead, Greatest: a.greatest, HealFor: a.HealFor,
+		LastDead: a.lastDead, Greatest: a.greatest, First: a.first, HealFor: a.HealFor,
 	}
 	if a.healer != nil {
 		snapshot.Healer = a.healer.Snapshot()
@@ -218,7 +227,7 @@ func (a *aggregator[T, A, V]) Restore(snapshot []byte) error {
 	if err != nil || stored.Layout != a.layout {
 		return errOtherProgram
 	}
-	a.lastDead, a.greatest = stored.LastDead, stored.Greatest
+	a.lastDead, a.greatest, a.first = stored.LastDead, stored.Greatest, stored.First
 	a.awaited.restore(stored.Awaited)
 	return cmp.Or(a.Windows.Restore(stored.Windows), a.restoreHealer(stored))
 }

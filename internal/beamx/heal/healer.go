@@ -127,9 +127,9 @@ func (h *Healer) Add(key string, t int64, missed []eventtime.Window, state []byt
 		}
 		h.Waiting[key][window] = pieces
 	}
-	if fills := h.machine.Fills(t); !fills.Empty() {
+	if h.rules.Fill > 0 {
 		spans := h.filling[key]
-		spans.Add(fills)
+		spans.Add(h.machine.Fills(t))
 		h.filling[key] = spans
 	}
 	h.touched = append(h.touched, key)
