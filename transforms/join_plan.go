@@ -107,7 +107,7 @@ func (j *joining[L, R]) streamReports(s beam.Scope) beam.PCollection {
 	rights := blocks.KeepOrder(s, shard.Relay(s, relay, j.rights.toShards(s.Scope("Right"), j.right, j.shards)))
 	s = s.Scope("Match")
 	reports, _ := shard.Run(s, p, match, beam.Flatten(s, lefts, rights)) // The program is registered.
-	return beam.DropKey(s, shard.StableFollowed(s, blocks.KeepOrder(s, reports)))
+	return beam.DropKey(s, shard.Stable(s, blocks.KeepOrder(s, reports)))
 }
 
 func waitFor(p matching) adapt.Wait {

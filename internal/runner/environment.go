@@ -136,7 +136,7 @@ func (o Options) model(ctx context.Context, p *beam.Pipeline, environmentConfig 
 	}
 	model, err := graphx.Marshal(edges, &graphx.Options{Environment: environment})
 	if err == nil && o.flinkJob != nil {
-		err = requireStableInput(edges, model)
+		err = o.flinkJob.start.plan.Fit(model)
 	}
 	if err != nil || !o.uploadsWorker() {
 		return model, err

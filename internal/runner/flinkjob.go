@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 	"time"
 
 	"github.com/googleapis/gax-go/v2"
+
+	"github.com/tidemark-stream/tidemark/internal/base/storage"
 )
 
 // A flinkJob is a stream as Flink's REST API knows it. Beam's job server accepts a cancellation and leaves the job
@@ -21,7 +24,7 @@ import (
 type flinkJob struct {
 	url, name       string
 	dir             stateDir
-	start           int
+	start           start
 	checkpointEvery time.Duration
 	id              string
 	// shared says that the job's checkpoints have been seen in dir, and misses how often they have not.
@@ -86,6 +89,7 @@ func (j *flinkJob) follow(ctx context.Context, ended func(context.Context) error
 	defer cancel()
 	result := make(chan error, 1)
 	go func() { result <- ended(lasting) }()
+	var stopAsking func() // It is nil until the job is known to have found its state, since a checkpoint would replace that.
 	for {
 		select {
 		case err := <-result:
@@ -94,12 +98,52 @@ func (j *flinkJob) follow(ctx context.Context, ended func(context.Context) error
 		}
 		if j.id == "" { // The job server takes some seconds to hand it on.
 			_, _ = j.find(lasting) // It is asked again.
-		} else if ctx.Err() != nil {
+			continue
+		}
+		if stopAsking == nil {
+			known, fault := j.checkRestored(lasting)
+			if fault != nil || !known && ctx.Err() != nil {
+				return errors.Join(fault, j.cancel(lasting))
+			} else if !known {
+				continue
+			}
+			stopAsking = j.askForCheckpoints(lasting)
+		}
+		if ctx.Err() != nil {
+			stopAsking()
 			return j.stop(lasting, result)
-		} else if fault := cmp.Or(j.lastingFault(lasting), j.checkShared(lasting)); fault != nil {
+		}
+		if fault := cmp.Or(j.lastingFault(lasting), j.checkShared(lasting)); fault != nil {
 			return errors.Join(fault, j.cancel(lasting))
 		}
 	}
+}
+
+// checkRestored fails if the job's tasks have other ids than those in its snapshot, as they might with another version of Beam's
+// runner. Flink would start them with no state. Known is false until Flink has listed them.
+func (j *flinkJob) checkRestored(ctx context.Context) (known bool, _ error) {
+	if j.start.snapshot == "" {
+		return true, nil
+	}
+	var details struct{ Vertices []struct{ ID string } }
+	if j.call(ctx, http.MethodGet, "/jobs/"+j.id, nil, &details) != nil || len(details.Vertices) == 0 {
+		return false, nil //nolint:nilerr // It is asked again.
+	}
+	index, err := storage.ReadFile(ctx, storage.Join(j.start.snapshot, "_metadata"))
+	if err != nil {
+		return true, fmt.Errorf("reading the job's state in %s: %w", j.dir, err)
+	}
+	missing := j.start.plan.Restored()
+	for _, task := range details.Vertices {
+		if id, err := hex.DecodeString(task.ID); err == nil && bytes.Contains(index, id) {
+			missing--
+		}
+	}
+	if missing > 0 {
+		return true, fmt.Errorf("%d of the job's steps can't find their state in %s, so the job was cancelled and the state is as it was; "+
+			"use the version of Beam's job server that the job last ran on", missing, j.start.snapshot)
+	}
+	return true, nil
 }
 
 // mostMisses allows for a checkpoint that is replaced by the next while the folder is being listed.
@@ -112,7 +156,7 @@ func (j *flinkJob) checkShared(ctx context.Context) error {
 		return nil //nolint:nilerr // It is asked again.
 	}
 	h, err := j.dir.history(ctx)
-	j.shared, j.misses = err == nil && h.snapshotStart == j.start, j.misses+1
+	j.shared, j.misses = err == nil && h.snapshotStart == j.start.number, j.misses+1
 	if j.shared || j.misses < mostMisses {
 		return nil
 	}
@@ -208,7 +252,7 @@ func (j *flinkJob) stopAtSavepoint(ctx context.Context) error {
 	var trigger struct {
 		ID string `json:"request-id"`
 	}
-	err := j.call(ctx, http.MethodPost, "/jobs/"+j.id+"/stop", map[string]any{"targetDirectory": flinkPath(j.dir.start(j.start)), "drain": false}, &trigger)
+	err := j.call(ctx, http.MethodPost, "/jobs/"+j.id+"/stop", map[string]any{"targetDirectory": flinkPath(j.dir.start(j.start.number)), "drain": false}, &trigger)
 	for err == nil {
 		var progress struct {
 			Status    struct{ ID string }

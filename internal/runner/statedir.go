@@ -3,23 +3,21 @@ package runner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/tidemark-stream/tidemark/internal/base/storage"
-	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
+	"github.com/tidemark-stream/tidemark/internal/runner/deploy"
 )
 
-// A stateDir has a folder for each start of a stream on Flink. That holds the job's settings, and what Flink writes.
+// A stateDir has a folder for each start of a stream on Flink. That holds a manifest of the pipeline, and what Flink writes.
 type stateDir string
 
-const (
-	settingsFile    = "settings.txt"
-	settingsVersion = "format 1\n"
-)
+const manifestFile = "pipeline.json"
 
 func (d stateDir) start(number int) string {
 	return storage.Join(string(d), fmt.Sprintf("start-%06d", number))
@@ -62,38 +60,35 @@ func (d stateDir) history(ctx context.Context) (h history, err error) {
 	return h, err
 }
 
-// begin makes the folder of a new start, and gives its number and what it is to resume from. It refuses a state that
-// these steps would misread.
-func (d stateDir) begin(ctx context.Context, all steps) (number int, snapshot string, err error) {
-	h, err := d.history(ctx)
-	if err != nil {
-		return 0, "", fmt.Errorf("reading the job's state in %s: %w", d, err)
-	}
-	settings := settingsVersion
-	for _, step := range all {
-		if fn, has := doFnAs[adapt.Resumable](step); has {
-			settings += fn.Settings() + "\n"
-		}
-	}
-	if h.snapshot != "" {
-		stored, err := storage.ReadFile(ctx, storage.Join(d.start(h.snapshotStart), settingsFile))
-		if err != nil {
-			return 0, "", fmt.Errorf("reading the job's state in %s: %w", d, err)
-		} else if was, is := firstDifference(string(stored), settings); was != is {
-			return 0, "", fmt.Errorf("the state in %s is of another pipeline, which had [%s] where this one has [%s]; "+
-				"resume it with the program that it was started with, or name a new --state-dir", d, was, is)
-		}
-	}
-	return h.lastStart + 1, h.snapshot, storage.WriteFile(ctx, storage.Join(d.start(h.lastStart+1), settingsFile), storage.Durable, []byte(settings))
+// A start is one run of a job.
+type start struct {
+	number int
+	// snapshot is the path of the savepoint or checkpoint that it resumes from, or "".
+	snapshot string
+	plan     *deploy.Plan
 }
 
-// firstDifference gives the first lines of two texts that differ, or two equal ones.
-func firstDifference(a, b string) (lineOfA, lineOfB string) {
-	for lineOfA == lineOfB && a+b != "" {
-		lineOfA, a, _ = strings.Cut(a, "\n")
-		lineOfB, b, _ = strings.Cut(b, "\n")
+// begin makes the folder of a new start. It refuses a state that these steps would misread.
+func (d stateDir) begin(ctx context.Context, all steps, job deploy.Job) (start, error) {
+	h, err := d.history(ctx)
+	var stored []byte
+	if err == nil && h.snapshot != "" {
+		stored, err = storage.ReadFile(ctx, storage.Join(d.start(h.snapshotStart), manifestFile))
+		if errors.Is(err, fs.ErrNotExist) { // An earlier version had another file.
+			stored, err = []byte{}, nil
+		}
 	}
-	return lineOfA, lineOfB
+	if err != nil {
+		return start{}, fmt.Errorf("reading the job's state in %s: %w", d, err)
+	}
+	job.Start = h.lastStart + 1
+	plan, err := deploy.New(all, job, stored)
+	if errors.Is(err, deploy.ErrOtherVersion) {
+		return start{}, fmt.Errorf("the state in %s can't be resumed, since %w; go on with the build that wrote it, or name a new --state-dir to start afresh", d, err)
+	} else if err != nil {
+		return start{}, fmt.Errorf("%w, so it can't resume from %s; undo that change, or name a new --state-dir to start afresh", err, d)
+	}
+	return start{job.Start, h.snapshot, plan}, storage.WriteFile(ctx, storage.Join(d.start(job.Start), manifestFile), storage.Durable, plan.Manifest())
 }
 
 // flinkPath gives a path as the URI that Flink wants.

@@ -9,18 +9,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/graph"
+	"github.com/tidemark-stream/tidemark/internal/runner/deploy"
 )
-
-type described string
-
-func (d described) Settings() string { return string(d) }
 
 func TestAStartResumesFromTheNewestWholeSnapshot(t *testing.T) {
 	dir := stateDir(t.TempDir())
-	begin := func(settings string) (string, error) {
-		number, snapshot, err := dir.begin(t.Context(), steps{{DoFn: &graph.DoFn{Recv: described(settings)}}})
-		return fmt.Sprint(number, " ", strings.TrimPrefix(snapshot, string(dir))), err
+	begin := func() (string, error) {
+		start, err := dir.begin(t.Context(), nil, deploy.Job{})
+		return fmt.Sprint(start.number, " ", strings.TrimPrefix(start.snapshot, string(dir))), err
 	}
 	for _, step := range []struct{ written, want string }{
 		{"notes.txt", "1 "},
@@ -34,12 +30,15 @@ func TestAStartResumesFromTheNewestWholeSnapshot(t *testing.T) {
 		if os.MkdirAll(filepath.Dir(path), 0o700) != nil || os.WriteFile(path, nil, 0o600) != nil {
 			t.Fatal("can't write ", path)
 		}
-		if got, err := begin("minutes"); got != step.want || err != nil {
+		if got, err := begin(); got != step.want || err != nil {
 			t.Errorf("after %s, the start is %q (%v), want %q", step.written, got, err, step.want)
 		}
 	}
-	if _, err := begin("hours"); err == nil || !strings.Contains(err.Error(), "had [minutes] where this one has [hours]") {
-		t.Errorf("other settings gave %v, want a refusal", err)
+	if err := os.Rename(filepath.Join(dir.start(3), manifestFile), filepath.Join(dir.start(3), "settings.txt")); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := begin(); err == nil || !strings.Contains(err.Error(), "a version of Tidemark that kept its state in another way") {
+		t.Errorf("the state of an earlier version gave %v, want a refusal", err)
 	}
 }
 
@@ -48,7 +47,7 @@ func TestAStateFolderThatOnlyTheClusterSeesIsAFault(t *testing.T) {
 		_, _ = fmt.Fprint(w, `{"counts": {"completed": 1}}`) // The job sees any failure.
 	}))
 	defer flink.Close()
-	job := &flinkJob{url: flink.URL, dir: stateDir(t.TempDir()), start: 1}
+	job := &flinkJob{url: flink.URL, dir: stateDir(t.TempDir()), start: start{number: 1}}
 	for range mostMisses - 1 {
 		if err := job.checkShared(t.Context()); err != nil {
 			t.Fatal(err)

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"encoding/binary"
 	"time"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
@@ -12,30 +13,57 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
 )
 
-func init() { coders.Register(&stableFn{}) }
+func init() {
+	coders.Register(&holdBackFn{})
+	coders.Register(&stableFn{})
+}
 
 // Stable passes KV<int64, []byte> blocks on, each key's in order, once the runner has stored them. So after a crash the
 // steps that follow may get a block again, but never another in its place. Flink does that at each checkpoint, for a
 // step that requires stable input. Dataflow does it for any stateful step.
 //
-// Flink forgets the timestamps of the blocks that it holds back whenever a checkpoint completes, so the watermark could
-// overtake them. An empty block therefore marks how far its key has come: the output's watermark is held at the last
-// mark's timestamp, until one comes from beyond eventtime.LatestTime.
+// Flink's own watermark is no use at such a step. It forgets the timestamps of the blocks that it holds back whenever a checkpoint
+// completes, so the watermark could overtake them. And it lowers its input watermark to the earliest of them until another
+// watermark comes, which on a quiet stream none does. So the blocks are held back with their timestamps hidden, and an empty block
+// marks how far its key has come. The output's watermark is held at the last mark's timestamp, until one comes from beyond
+// eventtime.LatestTime. A key's first mark must be from before eventtime.EarliestTime.
 func Stable(s beam.Scope, blocks beam.PCollection) beam.PCollection {
-	return beam.ParDo(s.Scope("Stable"), &stableFn{Hold: timers.InEventTime("hold")}, blocks)
+	s = s.Scope("Stable")
+	stored, _ := beam.ParDo2(s, &holdBackFn{}, blocks)
+	return beam.ParDo(s, &stableFn{Hold: timers.InEventTime("hold")}, stored)
 }
 
-// stableFn has a timer, so no runner fuses it to the step before it, whose input would then be held back instead.
+// holdBackFn puts a block's timestamp in front of it, where the runner holds blocks back.
+type holdBackFn struct{ HeldBack bool }
+
+func (*holdBackFn) HoldsBack() {}
+
+func (f *holdBackFn) OnFlink(checkpointEvery time.Duration) { f.HeldBack = checkpointEvery > 0 }
+
+func (f *holdBackFn) ProcessElement(at beam.EventTime, key int64, block []byte, held, atOnce emitter) {
+	switch {
+	case !f.HeldBack:
+		held(at, key, block)
+	case len(block) == 0 && at.Milliseconds() < eventtime.EarliestTime: // The hold must be there before the first checkpoint.
+		atOnce(at, key, block)
+	default:
+		held(mtime.EndOfGlobalWindowTime, key, append(binary.AppendVarint(nil, at.Milliseconds()), block...))
+	}
+}
+
+// stableFn gives the blocks their timestamps again, and holds the watermark at the marks.
 type stableFn struct {
 	Hold     timers.EventTime
 	HeldBack bool
 }
 
-func (*stableFn) RequiresStableInput() {}
-
 func (f *stableFn) OnFlink(checkpointEvery time.Duration) { f.HeldBack = checkpointEvery > 0 }
 
 func (f *stableFn) ProcessElement(at beam.EventTime, tp timers.Provider, key int64, block []byte, emit emitter) {
+	if f.HeldBack && len(block) > 0 {
+		millis, n := binary.Varint(block)
+		at, block = beam.EventTime(millis), block[n:]
+	}
 	switch {
 	case len(block) > 0:
 		emit(at, key, block)

@@ -70,6 +70,7 @@ type Progress struct {
 // ReadFeed gives a feed's elements, which have this type, and its KV<int64, []byte> blocks. The id must be that of no
 // other source. The feed may be changed until the pipeline is run.
 func ReadFeed(s beam.Scope, id string, feed *coders.Config, parts int, element reflect.Type) (elements, encoded beam.PCollection) {
+	declare(s, feed, parts)
 	numbers := beam.ParDo(s, &partsFn{parts}, beam.Impulse(s))
 	return beam.ParDo2(s, &pollFn{ID: id, Feed: feed, Parts: parts, Host: blocks.NewHost()}, numbers, beam.TypeDefinition{Var: beam.TType, T: element})
 }
@@ -107,8 +108,6 @@ func (f *pollFn) OnFlink(checkpointEvery time.Duration) {
 func (f *pollFn) OnlyReadBy(doFn any) { f.Gatherer = blocks.GathererOf(doFn) }
 
 func (f *pollFn) AwaitedFor(wait adapt.Wait) { f.Wait = wait }
-
-func (f *pollFn) Settings() string { return "a source with readers: " + strconv.Itoa(f.Parts) }
 
 func (f *pollFn) Setup(ctx context.Context) error {
 	switch on := f.Host.Runner(ctx); {

@@ -21,6 +21,7 @@ func init() {
 // ReadToEnd is [ReadFeed] for a feed that ends, and gives bounded PCollections without the empty blocks. For no number of
 // parts it takes one on a local runner, and clusterParts elsewhere.
 func ReadToEnd(s beam.Scope, feed *coders.Config, parts int, element reflect.Type) (elements, encoded beam.PCollection) {
+	declare(s, feed, parts)
 	shares := beam.Reshuffle(s, beam.ParDo(s, &sharesFn{parts, blocks.NewHost()}, beam.Impulse(s)))
 	return beam.ParDo2(s, &toEndFn{Feed: feed}, shares, beam.TypeDefinition{Var: beam.TType, T: element})
 }

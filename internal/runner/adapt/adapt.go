@@ -31,17 +31,15 @@ const Ended = int64(mtime.MaxTimestamp)
 // A Repeatable is a DoFn whose impulse may fire in every bundle.
 type Repeatable interface{ Repeatable() }
 
-// A StableInput is a stateful DoFn whose input Flink is to hold back until a checkpoint has it.
-type StableInput interface{ RequiresStableInput() }
+// A StableInput is a DoFn that makes the input of the next steps stable. It has two outputs of KV<int64, []byte>, of which they read
+// only the first. Flink is to hold that back until a checkpoint has it, and to give them the second as well, at once.
+type StableInput interface{ HoldsBack() }
 
 // A Streaming is a DoFn that is told when Flink will run it in streaming mode, and how often it takes a checkpoint,
 // which is 0 for never.
 type Streaming interface {
 	OnFlink(checkpointEvery time.Duration)
 }
-
-// A Resumable is a DoFn whose stored state means something else under other settings. They are one line of text.
-type Resumable interface{ Settings() string }
 
 // A Pinned is a source whose start may depend on the moment, as "the latest offsets" do. Pin settles it before a job that
 // has no checkpoint is started, so that a restart begins at the same place. It may keep a file in the folder of the job's state.

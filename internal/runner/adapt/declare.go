@@ -53,6 +53,9 @@ func Declared(scope *graph.Scope) (_ Transform, found bool) {
 	return transform.(func() Transform)(), true
 }
 
+// A Loading is a DoFn that gives bounded input from an impulse, in a scope that declares nothing. It says what it loads.
+type Loading interface{ Loads() Transform }
+
 // A Deployed is a DoFn with state or timers that is told, before it is encoded, how it stands to the job's stored state.
 // That is only in a stream on Flink.
 type Deployed interface{ OnDeploy(Deployment) }
