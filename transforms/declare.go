@@ -52,8 +52,8 @@ func windowSettings(windows eventtime.Windows) []adapt.Setting {
 // combineSettings has only a hash of the CombineFn's fields, which may be long or secret.
 func combineSettings[A any](fn any, config coders.Config) []adapt.Setting {
 	return []adapt.Setting{
-		{Name: "the CombineFn", Value: reflect.Indirect(reflect.ValueOf(fn)).Type()},
 		{Name: "the accumulator type", Value: coders.Layout(reflect.TypeFor[A]())},
+		{Name: "the CombineFn", Value: reflect.Indirect(reflect.ValueOf(fn)).Type()},
 		{Name: "the hash of the CombineFn's fields", Value: fmt.Sprintf("%08x", uint32(xxh3.HashString(config.JSON)))},
 	}
 }
