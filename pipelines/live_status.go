@@ -150,12 +150,6 @@ func (w *watcher) status(ctx context.Context) (LiveStatus, error) {
 	return status, err
 }
 
-var holdNotes = map[string]string{
-	stream.Redeliveries: "the watermark waits for messages that may be delivered again",
-	stream.LookBack:     "the watermark waits a minute in case Pub/Sub has older messages; --settle sets another time",
-	stream.Backlog:      "the watermark waits until the backlog is read",
-}
-
 // joinNote tells of a table that can't be read, or of the other input that holds the watermark.
 func joinNote(summary *Summary, p folder.Progress) (note string) {
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(summary.Joins))) {
@@ -176,8 +170,10 @@ func note(p folder.Progress, silent bool) string {
 		return "connecting to " + p.Detail
 	case p.Hold == stream.Paused:
 		return "reading is paused to save memory, while the watermark waits for " + p.Behind + "; --idle-after leaves it out"
+	case p.Hold == stream.LookBack:
+		return stream.HoldNotes[p.Hold] + "; --settle sets another time"
 	case p.Hold != "":
-		return holdNotes[p.Hold]
+		return stream.HoldNotes[p.Hold]
 	case p.Idle:
 		return "idle, so time moves the watermark"
 	case p.LeftOut != "":

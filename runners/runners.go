@@ -48,6 +48,17 @@ type Options struct {
 	// FlinkOptions holds further pipeline options of Beam's Flink runner, such as "state_backend".
 	FlinkOptions map[string]string
 
+	// Status hears how the pipeline stands, once a second and as it ends. It is called from one goroutine at a time.
+	// On a cluster it needs StateDir, through which the workers report, and so does Metrics.
+	Status func(Status)
+	// Metrics is the address at which this program serves the status to Prometheus, at /metrics, and answers /healthz.
+	// It is HOST:PORT, or :PORT for loopback. There is no login. Default: no server.
+	Metrics string
+	// Warn hears of elements that go to an output which nothing reads, of a partition that keeps windows from closing, and of
+	// a source that can't be reached. Each warning comes at once, and again after pauses that grow from a minute to an hour.
+	// It is called like Status. Default: a line on standard error.
+	Warn func(string)
+
 	// Beam holds Beam's other options by the names of its flags, such as "job_name", "environment_type" or "project".
 	// Default: those flags, where the command line has set them.
 	Beam map[string]string
@@ -59,13 +70,16 @@ type Options struct {
 // Nor does it with the one argument --worker-pool=PORT, with which the program starts workers for a task manager beside it.
 func Init() { runner.Init() }
 
-// AddFlags adds --flink-url, --state-dir, --checkpoint-interval, --artifact-endpoint, --flink-option and --verbose. Beam
-// itself has put --runner, --endpoint, --parallelism and its other flags into flag.CommandLine.
+// AddFlags adds --flink-url, --state-dir, --checkpoint-interval, --artifact-endpoint, --flink-option, --metrics and
+// --verbose. Beam itself has put --runner, --endpoint, --parallelism and its other flags into flag.CommandLine.
 func (o *Options) AddFlags(flags *flag.FlagSet) {
 	flags.StringVar(&o.FlinkURL, "flink-url", o.FlinkURL, "the `URL` of Flink's web page")
 	flags.StringVar(&o.StateDir, "state-dir", o.StateDir, "the `FOLDER` of a stream's checkpoints on Flink")
 	flags.DurationVar(&o.CheckpointInterval, "checkpoint-interval", cmp.Or(o.CheckpointInterval, runner.DefaultCheckpointInterval), "how often Flink takes a checkpoint")
 	flags.StringVar(&o.ArtifactEndpoint, "artifact-endpoint", o.ArtifactEndpoint, "the `HOST:PORT` of the job server's artifact service")
+	if flags.Lookup("metrics") == nil { // The program may have a flag of that name already.
+		flags.StringVar(&o.Metrics, "metrics", o.Metrics, "serve Prometheus metrics at this `ADDRESS`, such as :9464 for loopback")
+	}
 	flags.BoolVar(&o.Verbose, "verbose", o.Verbose, "show Beam's log")
 	flags.Func("flink-option", "a pipeline option of Beam's Flink runner, as `NAME=VALUE`; repeats", func(text string) error {
 		name, value, found := strings.Cut(text, "=")
@@ -80,7 +94,8 @@ func (o *Options) AddFlags(flags *flag.FlagSet) {
 	})
 }
 
-// Run runs a pipeline, and waits until it is done. A failure is reported as its cause alone.
+// Run runs a pipeline, and waits until it is done. A failure is reported as its cause alone. It warns of late, rejected
+// and unwindowed elements that go to an output which nothing reads.
 //
 // A stream runs until ctx ends. It is then stopped in order, and Run returns no error. Windows that are still open give
 // no pane. On Dataflow the job goes on, and the result has its id and no metrics. A bounded pipeline that is
@@ -97,5 +112,5 @@ func Run(ctx context.Context, p *beam.Pipeline, options Options) (beam.PipelineR
 		Beam: options.Beam, FlinkOptions: options.FlinkOptions, Verbose: options.Verbose,
 	}
 	checkpoints := runner.Checkpoints{Dir: options.StateDir, FlinkURL: options.FlinkURL, Interval: options.CheckpointInterval}
-	return runner.RunPipeline(ctx, p, runner.WithBeamFlags(internal), checkpoints)
+	return runner.RunWatched(ctx, p, runner.WithBeamFlags(internal), checkpoints, options.watching())
 }

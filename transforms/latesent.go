@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
+	"github.com/tidemark-stream/tidemark/internal/runner/watch"
 )
 
 // LateSent says how long a device may keep an event before it sends it.
@@ -44,8 +45,14 @@ func SplitLateSent[T any](s beam.Scope, input beam.PCollection, rule LateSent[T]
 type lateSentFn[T any] struct {
 	Created, Sent coders.Func[func(T) time.Time]
 	Allowed       time.Duration
+	Probe         watch.Probe
 
 	meter blocks.Meter
+}
+
+func (f *lateSentFn[T]) Watch(probe watch.Probe) watch.Role {
+	f.Probe = probe
+	return watch.Role{Asides: map[int]string{1: watch.Late}}
 }
 
 func (f *lateSentFn[T]) ProcessElement(ctx context.Context, element T, kept, late func(T)) {
@@ -55,5 +62,6 @@ func (f *lateSentFn[T]) ProcessElement(ctx context.Context, element T, kept, lat
 		return
 	}
 	f.meter.Count(ctx, "late_sent", 1)
+	f.Probe.SetAside(ctx, watch.Late, 1)
 	late(element)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/input/source"
 	jobplan "github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
+	"github.com/tidemark-stream/tidemark/internal/runner/watch"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 )
 
@@ -83,7 +84,7 @@ func Read[T any](s beam.Scope, files Files) (Records, error) {
 		return Records{}, fmt.Errorf("transforms.Read: %w", err)
 	}
 	pieces := beam.ParDo(s, &listFilesFn{wire.Encode(listing{inputs, spec})}, beam.Impulse(s))
-	elements, rejected := beam.ParDo2(s, &readFilesFn[T]{blocks.NewMeter(s)}, beam.Reshuffle(s, pieces))
+	elements, rejected := beam.ParDo2(s, &readFilesFn[T]{meter: blocks.NewMeter(s)}, beam.Reshuffle(s, pieces))
 	return Records{elements, rejected}, nil
 }
 
@@ -141,7 +142,15 @@ func (f *listFilesFn) ProcessElement(ctx context.Context, _ []byte, emit func([]
 	return cause.Mark(err)
 }
 
-type readFilesFn[T any] struct{ meter blocks.Meter }
+type readFilesFn[T any] struct {
+	Probe watch.Probe
+	meter blocks.Meter
+}
+
+func (f *readFilesFn[T]) Watch(probe watch.Probe) watch.Role {
+	f.Probe = probe
+	return watch.Role{Asides: map[int]string{1: watch.Rejected}}
+}
 
 func (f *readFilesFn[T]) ProcessElement(ctx context.Context, encoded []byte, emit func(T), reject func(RejectedRecord)) error {
 	p, err := wire.Decode[piece](encoded)
@@ -177,6 +186,7 @@ func (f *readFilesFn[T]) ProcessElement(ctx context.Context, encoded []byte, emi
 		}
 		for _, rejected := range batch.rejected {
 			f.meter.Count(ctx, "unreadable", 1)
+			f.Probe.SetAside(ctx, watch.Rejected, 1)
 			reject(rejected)
 		}
 		spare <- batch.elements[:0]

@@ -1,6 +1,7 @@
 package transforms
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
+	"github.com/tidemark-stream/tidemark/internal/runner/watch"
 )
 
 // Replayed is what [Replay] gives.
@@ -58,7 +60,7 @@ func replay[T, A, V any](s beam.Scope, states, late beam.PCollection, rules Rule
 	}
 	how := folding{Combine: combine, Discards: rules.Trigger.Discards()}
 	states = beam.ParDo(s, &keyStateFn{rules.Windows}, inGlobalWindow(s, states))
-	late, out.Unhealable = beam.ParDo2(s, &keyLateFn[T]{rules.Windows}, inGlobalWindow(s, late))
+	late, out.Unhealable = beam.ParDo2(s, &keyLateFn[T]{Windows: rules.Windows, Name: rules.Name}, inGlobalWindow(s, late))
 	byKey := beam.CoGroupByKey(s, states, late)
 	reports, waiting := beam.ParDo2(s, &replayFn[T, A, V]{Rules: rules.timeRules(), Folding: how, Repeats: store != "" && !how.Discards}, byKey)
 	if store != "" {
@@ -83,10 +85,20 @@ func (f *keyStateFn) ProcessElement(state State) (string, State, error) {
 	return state.Key, state, nil
 }
 
-type keyLateFn[T any] struct{ Windows eventtime.Windows }
+type keyLateFn[T any] struct {
+	Windows eventtime.Windows
+	Name    string
+	Probe   watch.Probe
+}
 
-func (f *keyLateFn[T]) ProcessElement(late Late[T], keyed func(string, Late[T]), unhealable func(Late[T])) error {
+func (f *keyLateFn[T]) Watch(probe watch.Probe) watch.Role {
+	f.Probe = probe
+	return watch.Role{Name: f.Name, Asides: map[int]string{1: watch.Unhealable}}
+}
+
+func (f *keyLateFn[T]) ProcessElement(ctx context.Context, late Late[T], keyed func(string, Late[T]), unhealable func(Late[T])) error {
 	if late.Unhealable != "" {
+		f.Probe.SetAside(ctx, watch.Unhealable, 1)
 		unhealable(late)
 		return nil
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
+	"github.com/tidemark-stream/tidemark/internal/runner/watch"
 	"github.com/tidemark-stream/tidemark/triggers"
 )
 
@@ -64,24 +65,37 @@ type verdictsFn[T any] struct {
 	Stream, Plain bool
 	Namespace     string
 	Unhealable    string `json:",omitempty"`
+	Probe         watch.Probe
 
 	meter blocks.Meter
 	codec coders.Codec[T]
 }
+
+func (f *verdictsFn[T]) Watch(probe watch.Probe) watch.Role {
+	f.Probe = probe
+	name := strings.TrimPrefix(strings.TrimPrefix(f.Namespace, blocks.Namespace), ".")
+	return watch.Role{Kind: watch.Judge, Name: name, Asides: map[int]string{1: watch.Late, 2: watch.Rejected, 4: watch.Unwindowed}}
+}
+
+var asideOf = map[blocks.Fate]string{blocks.Late: watch.Late, blocks.Rejected: watch.Rejected, blocks.Unwindowed: watch.Unwindowed}
 
 // each visits a report's elements with their timestamps.
 func (f *verdictsFn[T]) each(ctx context.Context, held beam.EventTime, report []byte, visit func(beam.EventTime, *blocks.Judged, T) error) error {
 	if f.codec == nil {
 		f.codec = coders.For[T](f.Stream)
 	}
-	return cause.Mark(blocks.EachJudged(f.meter.Context(ctx), f.Namespace, report, func(e *blocks.Judged) error {
+	return cause.Mark(blocks.EachJudged(blocks.WithProbe(f.meter.Context(ctx), &f.Probe), f.Namespace, report, func(e *blocks.Judged) error {
 		element, err := f.codec.Decode(e.Body)
 		if err != nil {
 			return err
 		}
-		switch e.Fate {
-		case blocks.Timely:
+		if e.Fate == blocks.Timely {
 			return visit(beam.EventTime(e.Time), e, element)
+		}
+		if aside := asideOf[e.Fate]; aside != "" {
+			f.Probe.SetAside(ctx, aside, 1)
+		}
+		switch e.Fate {
 		case blocks.Late:
 			return visit(notBehind(held, f.Stream, min(e.Watermark, eventtime.LatestTime)), e, element)
 		case blocks.Rejected:
@@ -161,6 +175,8 @@ type pairVerdictsFn[T any] struct {
 	Verdicts verdictsFn[T]
 	Keys     coders.Keys
 }
+
+func (f *pairVerdictsFn[T]) Watch(probe watch.Probe) watch.Role { return f.Verdicts.Watch(probe) }
 
 // ProcessElement keys a timely element by its MissedUntil and the text of its key, since Beam has no nested pairs.
 func (f *pairVerdictsFn[T]) ProcessElement(ctx context.Context, held beam.EventTime, report []byte,

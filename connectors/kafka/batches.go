@@ -19,6 +19,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
+	"github.com/tidemark-stream/tidemark/internal/runner/watch"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	service "github.com/tidemark-stream/tidemark/internal/stream/kafka"
 	"github.com/tidemark-stream/tidemark/transforms"
@@ -46,6 +47,7 @@ type update struct {
 	rejected []transforms.RejectedRecord
 
 	watermark, readToEndAt int64
+	reading                watch.Reading
 }
 
 type element struct {
@@ -147,7 +149,7 @@ func (b *batches) run(ctx context.Context) error {
 		planner.Committed(slices.Collect(maps.Values(b.offsets)))
 		status := planner.Status()
 		b.watermark = max(b.watermark, status.Latest)
-		if err := b.send(ctx, update{kind: batchRead, watermark: b.watermark, readToEndAt: planner.ReadToEndAt()}); err != nil {
+		if err := b.send(ctx, update{kind: batchRead, watermark: b.watermark, readToEndAt: planner.ReadToEndAt(), reading: planner.Reading(status)}); err != nil {
 			return err
 		} else if status.Ended {
 			return io.EOF

@@ -18,6 +18,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/unbounded"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
+	"github.com/tidemark-stream/tidemark/internal/runner/watch"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	service "github.com/tidemark-stream/tidemark/internal/stream/kafka"
 )
@@ -36,6 +37,7 @@ type feed struct {
 	Table bool `json:",omitempty"`
 	// Restamping is nil unless this is a second reading, for another time.
 	Restamping *blocks.Restamping `json:",omitempty"`
+	Probe      watch.Probe        `json:",omitzero"`
 }
 
 // A position is how far a reader has come. Runners store it by the names of its fields.
@@ -49,7 +51,7 @@ type position struct {
 
 func (f feed) Open(ctx context.Context, at unbounded.Start) (_ unbounded.FeedReader, err error) {
 	r := &reader{
-		part: int64(at.Part), wait: at.Wait, updates: make(chan update, readAhead),
+		part: int64(at.Part), parts: at.Parts, probe: f.Probe, reading: watch.Reading{Backlog: -1}, wait: at.Wait, updates: make(chan update, readAhead),
 		at: position{Watermark: eventtime.BeginningOfTime}, readToEndAt: eventtime.BeginningOfTime,
 	}
 	if len(at.Position) > 0 {
@@ -110,9 +112,12 @@ const (
 
 // A reader emits what goroutines have fetched and decoded, since a DoFn has only one thread.
 type reader struct {
-	part int64
-	wait adapt.Wait
-	at   position
+	part    int64
+	parts   int
+	probe   watch.Probe
+	reading watch.Reading
+	wait    adapt.Wait
+	at      position
 	// readToEndAt is the last time of day at which all that the topics had has been emitted.
 	readToEndAt int64
 	updates     chan update
@@ -124,6 +129,7 @@ type reader struct {
 func (r *reader) Poll(ctx context.Context, out unbounded.Outputs) (unbounded.Progress, error) {
 	started, timeout := time.Now(), time.NewTimer(longestPoll)
 	defer timeout.Stop()
+	defer r.tell()
 	out.Block(r.held(), r.part, []byte{}) // A mark for shard.Stable.
 	for polling := true; polling; {
 		select {
@@ -161,6 +167,7 @@ func (r *reader) apply(u update, out unbounded.Outputs) {
 		r.at.Plan, r.at.Ranges = u.plan, u.ranges
 	case batchRead:
 		r.at.Ranges, r.at.Watermark, r.readToEndAt = nil, u.watermark, max(r.readToEndAt, u.readToEndAt)
+		r.reading = u.reading
 	case fetched:
 		r.at.Offsets[u.offset.Partition] = u.offset
 		for _, e := range u.elements {

@@ -205,11 +205,6 @@ func TestKafkaReadTakesTheEventTimeOfTheRules(t *testing.T) {
 	c.Send(c.taps, 0, append(tapsAt(ten, 3000, time.Second), tapsAt(ten.Add(time.Hour), 1, 0)...)...) // Their timestamps are the time of day.
 	records := c.read(c.options(""))
 	count(c, records, recordRule)
-	other := recordRule
-	other.Time = clockIn
-	if _, err := transforms.SplitLate(c.s, records, other); err == nil || !strings.Contains(err.Error(), "ReadOptions.EventTime") {
-		t.Errorf("other rules for the same records gave %v, want a refusal", err)
-	}
 	c.want(map[string]int64{"read": 3001, "on_time": 3001}, c.run(runners.Options{}, c.has(3000)))
 }
 

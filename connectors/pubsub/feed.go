@@ -3,6 +3,7 @@ package pubsub
 import (
 	"context"
 	"crypto/rand"
+	"path"
 	"strconv"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/unbounded"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
+	"github.com/tidemark-stream/tidemark/internal/runner/watch"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	service "github.com/tidemark-stream/tidemark/internal/stream/pubsub"
 	"github.com/tidemark-stream/tidemark/transforms"
@@ -43,6 +45,12 @@ type feed struct {
 	Options                     stream.Options
 	AcknowledgeEarly            bool
 	Elements                    elements.Spec
+	Probe                       watch.Probe `json:",omitzero"`
+}
+
+func (f feed) WithProbe(probe watch.Probe) (unbounded.Feed, string) {
+	f.Probe = probe
+	return f, "subscription " + path.Base(f.Subscription)
 }
 
 // messageHorizon is how long, in publish time, a message's id is remembered.
@@ -161,7 +169,11 @@ func (r *reader) Poll(ctx context.Context, out unbounded.Outputs) (_ unbounded.P
 	if read.Messages != nil {
 		out.Element(held, wire.Encode(read))
 	}
-	return unbounded.Progress{Watermark: r.Status().Latest, Position: r.Position()}, err
+	status = r.Status()
+	reading := status.Reading()
+	reading.Parts = 1
+	r.decoder.feed.Probe.Tell(reading)
+	return unbounded.Progress{Watermark: status.Latest, Position: r.Position()}, err
 }
 
 // redeliveries drops the messages that have come before.

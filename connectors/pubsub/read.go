@@ -125,7 +125,7 @@ func (o ReadOptions) check() error {
 
 func (o ReadOptions) feed(spec elements.Spec) feed {
 	options := stream.Options{IdleAfter: o.IdleAfter, Settle: o.Settle, AckDeadline: o.AckDeadline, MessageHorizon: messageHorizon}
-	return feed{o.Subscription, o.TimeAttribute, options, o.AcknowledgeEarly, spec}
+	return feed{Subscription: o.Subscription, TimeAttribute: o.TimeAttribute, Options: options, AcknowledgeEarly: o.AcknowledgeEarly, Elements: spec}
 }
 
 func fromDataflow(at beam.EventTime, m *pubsubpb.PubsubMessage) Message {

@@ -15,6 +15,11 @@ type Input struct {
 	Quiet time.Duration
 }
 
+// holds reports whether the clock waits for the input.
+func (in Input) holds(idleAfter time.Duration) bool {
+	return in.Quiet != eventtime.Unlimited && (idleAfter == 0 || in.Quiet < idleAfter)
+}
+
 // A Clock is the event time that all of a source's inputs have reached. The job's watermark trails it.
 type Clock struct {
 	Latest int64
@@ -27,7 +32,7 @@ type Clock struct {
 func (c *Clock) Advance(inputs []Input, idleAfter time.Duration) (condition Condition) {
 	least, greatest, quiet := eventtime.EndOfTime, eventtime.BeginningOfTime, eventtime.Unlimited
 	for _, in := range inputs {
-		if in.Quiet != eventtime.Unlimited && (idleAfter == 0 || in.Quiet < idleAfter) && in.Latest < least {
+		if in.holds(idleAfter) && in.Latest < least {
 			least, condition.Behind = in.Latest, in.Name
 		}
 		if idleAfter > 0 && in.Quiet >= idleAfter && in.Quiet != eventtime.Unlimited {

@@ -17,6 +17,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
+	"github.com/tidemark-stream/tidemark/internal/runner/watch"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	"github.com/tidemark-stream/tidemark/transforms"
@@ -168,14 +169,23 @@ func PackRejected(rejected []transforms.RejectedRecord) []byte { return wire.Enc
 
 // UnpackRejected gives the PCollection<transforms.RejectedRecord> of such blocks, which are KV<int64, []byte>.
 func UnpackRejected(s beam.Scope, packed beam.PCollection) beam.PCollection {
-	return beam.ParDo(s, &unpackFn{blocks.NewMeter(s)}, packed)
+	return beam.ParDo(s, &unpackFn{meter: blocks.NewMeter(s)}, packed)
 }
 
-type unpackFn struct{ meter blocks.Meter }
+type unpackFn struct {
+	Probe watch.Probe
+	meter blocks.Meter
+}
+
+func (f *unpackFn) Watch(probe watch.Probe) watch.Role {
+	f.Probe = probe
+	return watch.Role{Kind: watch.PartOfSource, Asides: map[int]string{0: watch.Rejected}}
+}
 
 func (f *unpackFn) ProcessElement(ctx context.Context, _ int64, block []byte, emit func(transforms.RejectedRecord)) error {
 	rejected, err := wire.Decode[[]transforms.RejectedRecord](block)
 	f.meter.Count(ctx, "unreadable", int64(len(rejected)))
+	f.Probe.SetAside(ctx, watch.Rejected, int64(len(rejected)))
 	for _, r := range rejected {
 		emit(r)
 	}

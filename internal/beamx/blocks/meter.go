@@ -7,6 +7,8 @@ import (
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/metrics"
+
+	"github.com/tidemark-stream/tidemark/internal/runner/watch"
 )
 
 // Namespace is that of the library's metrics.
@@ -42,8 +44,19 @@ func (m *Meter) Count(ctx context.Context, name string, n int64) { Count(m.Conte
 // Count is [Meter.Count] for a DoFn that the direct runner runs only once in a pipeline, or never.
 func Count(ctx context.Context, name string, n int64) { countIn(ctx, Namespace, name, n) }
 
+type probeKey struct{}
+
+// WithProbe gives a context in which the library's counters are also told to a probe.
+func WithProbe(ctx context.Context, probe *watch.Probe) context.Context {
+	return context.WithValue(ctx, probeKey{}, probe)
+}
+
 func countIn(ctx context.Context, namespace, name string, n int64) {
-	if n > 0 {
-		beam.NewCounter(namespace, name).Inc(ctx, n)
+	if n <= 0 {
+		return
+	}
+	beam.NewCounter(namespace, name).Inc(ctx, n)
+	if probe, watched := ctx.Value(probeKey{}).(*watch.Probe); watched {
+		probe.Count(name, n)
 	}
 }
