@@ -21,7 +21,7 @@ func Register[T any](functions ...any) {
 	for _, fn := range []any{
 		verdictsFn[T]{}, pairVerdictsFn[T]{}, keyLateFn[T]{}, lateSentFn[T]{}, correctClockFn[T]{},
 		bySessionFn[T]{}, redoFn[T]{}, firstOfIDFn[T]{}, readFilesFn[T]{}, amountsFn[T]{},
-		blocks.Timing[T]{}, storeLateFn[T]{}, loadFn[Late[T]]{},
+		blocks.Timing[T]{}, storeStatesFn[T]{}, storeLateFn[T]{}, loadFn[T]{}, oneOfEachFn[T]{},
 	} {
 		coders.Register(fn)
 	}
@@ -69,14 +69,14 @@ func RegisterCombinePerKey[K, T, A, V any](fn CombineFn[T, A, V]) {
 }
 
 func init() {
-	registerTypes(reflect.TypeFor[State](), reflect.TypeFor[sessionEvent](), reflect.TypeFor[RejectedRecord]())
+	registerTypes(reflect.TypeFor[State](), reflect.TypeFor[sessionEvent](), reflect.TypeFor[RejectedRecord](), reflect.TypeFor[storedFile](), reflect.TypeFor[storeMarks]())
 	register.Function3x1(stateEvents)
 	register.Emitter2[beam.EventTime, State]()
 	register.Emitter3[beam.EventTime, int64, []byte]()
 	for _, fn := range []any{
 		routeHealingFn{}, healBucketFn{}, matching{}, matchBucketFn{}, amending{}, amendBucketFn{},
 		splitting{}, splitRunFn{}, splitSessionsFn{}, pairFn{}, listFilesFn{},
-		migrateFn{}, stateRunsFn{}, storeStatesFn{}, keyStateFn{}, loadFn[State]{}, storeFirstFn{}, listStoredFn{},
+		migrateFn{}, stateRunsFn{}, keyStateFn{}, storeFirstFn{}, readStoreFn{},
 	} {
 		coders.Register(fn)
 	}
