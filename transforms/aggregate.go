@@ -104,6 +104,7 @@ func buildAggregate[T, A, V any](s beam.Scope, input beam.PCollection, rules Rul
 	aside := p.verdicts(s, reports)
 	out = Aggregated{Late: aside.Late, Rejected: aside.Rejected, Duplicates: aside.Duplicates, Unwindowed: aside.Unwindowed, origin: own}
 	out.Results, out.States = beam.ParDo2(s, &panesFn[V]{Stream: p.stream, Delta: program.Folding.Discards}, reports)
+	blocks.SetOrigin(out.Results, originOf(rules.Name, rules.Windows, fn, how))
 	return out, nil
 }
 
@@ -150,6 +151,15 @@ func (r Rules[T]) refuseAggregation() error {
 		return errors.New("only transforms.Aggregate has Rules.HealFor, Rules.Fill and Rules.WatermarkPerKey; use that, or leave them out")
 	}
 	return nil
+}
+
+// originOf tells sinks of a transform.
+func originOf(name string, windows eventtime.Windows, fn any, how folding) blocks.Origin {
+	origin := blocks.Origin{Name: name, Windows: textOf(windows), Discards: how.Discards}
+	if measures, has := fn.(interface{ columns() []blocks.Measure }); has {
+		origin.Measures = measures.columns()
+	}
+	return origin
 }
 
 // panesFn gives the panes and states of reports.

@@ -15,6 +15,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/aggregate"
 	"github.com/tidemark-stream/tidemark/internal/base/decimal"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 )
 
@@ -160,6 +161,15 @@ func (f *measuresFn[T]) check() error {
 		names[m.Name] = true
 	}
 	return errors.Join(append(faults, f.Setup())...)
+}
+
+// columns follows check.
+func (f *measuresFn[T]) columns() []blocks.Measure {
+	columns := []blocks.Measure{}
+	for i, m := range f.Measures {
+		columns = append(columns, blocks.Measure{Name: m.Name, Type: f.set.Columns[i].Type})
+	}
+	return columns
 }
 
 // layout tells the accumulators of different measures apart. Any percentile is read from the same one.

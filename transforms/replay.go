@@ -68,6 +68,9 @@ func replay[T, A, V any](s beam.Scope, states, late beam.PCollection, rules Rule
 	}
 	out.Results, out.States = beam.ParDo2(s, &panesFn[V]{Delta: how.Discards}, blocks.Rewind(s, reports))
 	out.Waiting = waiting
+	origin := originOf(rules.Name, rules.Windows, fn, how)
+	origin.Replays = true
+	blocks.SetOrigin(out.Results, origin)
 	return out, nil
 }
 

@@ -62,6 +62,7 @@ func RollUp[T, A, V any](s beam.Scope, shorter Aggregated, windows eventtime.Win
 		}
 	}
 	out.Results, out.States = beam.ParDo2(s, &panesFn[V]{Stream: options.Shards > 0}, reports)
+	blocks.SetOrigin(out.Results, originOf(from.name, windows, fn, program.Folding))
 	return out, nil
 }
 

@@ -186,6 +186,7 @@ func (f feed) build(s beam.Scope, readers int, config *coders.Config) (source bl
 		source.Output, encoded = unbounded.ReadFeed(s, rand.Text(), config, max(1, readers), f.elementType())
 	}
 	rejected, source.Gathered = beam.ParDo2(s, sortBlocks, encoded)
+	source.Starts = f.starting()
 	return source, rejected
 }
 

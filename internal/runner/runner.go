@@ -58,6 +58,9 @@ func (o Options) execute(ctx context.Context, p *beam.Pipeline) (beam.PipelineRe
 		return nil, err
 	}
 	defer removeFolder()
+	if err := o.launch(ctx, all); err != nil {
+		return nil, err
+	}
 	switch o.name() {
 	case Prism:
 		return o.runOnPrism(ctx, p)

@@ -264,7 +264,7 @@ func TestATablesTroubleIsAnAlarmAndStopsNoReport(t *testing.T) {
 	s.run("DROP TABLE a")
 	fails(t, s.try("status"), 3, "the table public.a has been dropped")
 	s.run("CREATE TABLE a (mine text)")
-	fails(t, s.try("run", "--dry-run"), 3, "wasn't made by tidemark sync")
+	fails(t, s.try("run", "--dry-run"), 3, "wasn't made by Tidemark")
 	fails(t, s.try("forget", "--where", "s=500"), 3, "the table a is as it was")
 	same(t, "the rows of the other report after forget", "0", s.ask("SELECT count(*) FROM b"))
 }

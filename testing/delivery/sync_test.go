@@ -143,7 +143,7 @@ func TestTablesThatAreNotOursAreRefused(t *testing.T) {
 		check(t, err)
 	}
 	exec("CREATE TABLE % AS SELECT 'mine' AS k")
-	fails(t, cli.Try(t, d.syncArgs(f.out)...), 1, "wasn't made by tidemark sync", "it lacks window_start timestamp with time zone")
+	fails(t, cli.Try(t, d.syncArgs(f.out)...), 1, "wasn't made by Tidemark", "it lacks window_start timestamp with time zone")
 	same(t, "the table", []string{`{"k":"mine"}`}, d.rows())
 	exec("DROP TABLE %")
 	d.sync(f.out)

@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 }
 
 func init() {
-	transforms.Register[sale](saleTime, saleShop, saleID)
+	transforms.Register[sale](saleTime, saleShop, saleID, saleNumber)
 	transforms.RegisterCombine(&numbersFn{})
 }
 
@@ -37,6 +37,7 @@ type sale struct {
 
 func saleTime(s sale) time.Time { return time.UnixMilli(s.Millis) }
 func saleShop(s sale) string    { return s.Shop }
+func saleNumber(s sale) int64   { return s.Number }
 func saleID(s sale) string      { return fmt.Sprint(s.Number) }
 
 // numbers says exactly which sales a window holds.
@@ -47,7 +48,9 @@ type numbersFn struct{}
 func (*numbersFn) CreateAccumulator() numbers             { return numbers{} }
 func (*numbersFn) AddInput(n numbers, s sale) numbers     { return numbers{append(n.Of, s.Number)} }
 func (*numbersFn) MergeAccumulators(a, b numbers) numbers { return numbers{append(a.Of, b.Of...)} }
-func (*numbersFn) ExtractOutput(n numbers) numbers        { return numbers{slices.Sorted(slices.Values(n.Of))} }
+func (*numbersFn) ExtractOutput(n numbers) numbers {
+	return numbers{slices.Sorted(slices.Values(n.Of))}
+}
 
 type pane = transforms.Pane[numbers]
 

@@ -107,7 +107,7 @@ func randomRules(r *rand.Rand) (transforms.Rules[sale], grid) {
 	if rules.HealFor == time.Hour && r.IntN(2) == 0 {
 		rules.ID = saleID
 	}
-	if rules.WatermarkPerKey {
+	if rules.WatermarkPerKey && g.fill == 0 { // An idle key would be filled beyond the end of the input.
 		rules.KeyIdleAfter = oneOf(r, 0, 20*time.Second)
 	}
 	return rules, g

@@ -1,6 +1,7 @@
 package blocks
 
 import (
+	"context"
 	"reflect"
 	"slices"
 	"sync"
@@ -27,6 +28,14 @@ type Source struct {
 	Follows func(Asking) (bool, error)
 	// Reread is nil, or reads the same records once more, for a watermark that follows another time.
 	Reread func(beam.Scope, Restamping) Source
+	// Starts is empty, or a [Starting].
+	Starts coders.Config
+}
+
+// A Starting is a source whose records can be read again.
+type Starting interface {
+	// Starts gives the position in each part at which a new job would start now.
+	Starts(ctx context.Context) (map[string]int64, error)
 }
 
 // An Asking is what a transform tells the source of its input.

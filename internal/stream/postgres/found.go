@@ -69,16 +69,26 @@ func find(ctx context.Context, tx pgx.Tx, name pgx.Identifier) (f found, err err
 	return f, err
 }
 
+// checkOurs refuses a table that exists, unless this Tidemark or an older one has made it.
+func (f found) checkOurs(t table) error {
+	switch {
+	case f.position == nil:
+		return fmt.Errorf("the table %v wasn't made by Tidemark, so it is left alone (%s); name another, or drop it", f, cmp.Or(t.difference(f.columns), "it has the same columns"))
+	case f.position.Version > positionVersion:
+		return fmt.Errorf("the table %v was synced by a newer Tidemark; upgrade tidemark", f)
+	}
+	return nil
+}
+
 // admit refuses a table that isn't the folder's to write. It reports whether the folder takes it over, as it may if
 // history is discarded.
 func (f found) admit(t table, summary *folder.Summary, discardHistory bool) (takesOver bool, refusal error) {
-	switch {
-	case !f.exists:
+	if !f.exists {
 		return false, nil
-	case f.position == nil:
-		return false, fmt.Errorf("the table %v wasn't made by tidemark sync, so it is left alone (%s); name another, or drop it", f, cmp.Or(t.difference(f.columns), "it has the same columns"))
-	case f.position.Version > positionVersion:
-		return false, fmt.Errorf("the table %v was synced by a newer Tidemark; upgrade tidemark", f)
+	} else if err := f.checkOurs(t); err != nil {
+		return false, err
+	}
+	switch {
 	case !f.position.belongsTo(summary):
 		refusal = OtherFolderError{f.String(), *f.position}
 	case f.position.isAheadOf(summary):
@@ -120,7 +130,7 @@ func (f found) alterationTo(t table) (alteration, error) {
 	}
 	difference := t.difference(left)
 	if difference != "" && !t.onlyGainsOn(left) {
-		return a, fmt.Errorf("the table %v has other columns than the folder calls for: %s; name another, or drop it", f, difference)
+		return a, fmt.Errorf("the table %v has other columns than its results call for: %s; name another, or drop it", f, difference)
 	}
 	a.add = slices.DeleteFunc(slices.Clone(t.columns), func(c column) bool { return slices.Contains(left, c) })
 	return a, nil
@@ -128,6 +138,6 @@ func (f found) alterationTo(t table) (alteration, error) {
 
 // onlyGainsOn reports whether a table of results has all the columns that were found, and those include its keys.
 func (t table) onlyGainsOn(found []column) bool {
-	return t.missed != column{} && !slices.ContainsFunc(found, func(c column) bool { return !slices.Contains(t.columns, c) }) &&
+	return t.keyColumns > 0 && !slices.ContainsFunc(found, func(c column) bool { return !slices.Contains(t.columns, c) }) &&
 		!slices.ContainsFunc(t.columns[:t.keyColumns], func(c column) bool { return !slices.Contains(found, c) })
 }

@@ -36,6 +36,8 @@ type position struct {
 	Computed map[string]string `json:"computed,omitempty"`
 	// Files has the files that a table of late events holds, and whether each was replayed.
 	Files map[string]bool `json:"files,omitempty"`
+	// Pipeline is nil unless the table is that of a library's pipeline. It then has no folder.
+	Pipeline *owner `json:"pipeline,omitempty"`
 	// Refusal is the server's reason, if it has refused a sync since.
 	Refusal string `json:"refusal,omitempty"`
 }
@@ -56,7 +58,7 @@ func (p position) standsFor(later position) bool {
 
 // belongsTo goes by the lineage if the position is from before folders had ids.
 func (p position) belongsTo(summary *folder.Summary) bool {
-	return cmp.Or(p.Folder, p.Lineage) == summary.ID || p.Lineage == summary.Lineage
+	return p.Pipeline == nil && (cmp.Or(p.Folder, p.Lineage) == summary.ID || p.Lineage == summary.Lineage)
 }
 
 // leadsTo reports whether a summary's results follow on from the position.
@@ -91,6 +93,10 @@ type OtherFolderError struct {
 }
 
 func (e OtherFolderError) Error() string {
+	if e.at.Pipeline != nil {
+		return fmt.Sprintf("the table %s belongs to %v, and may be the only copy of its results, so it is left alone\n"+
+			"name another table; to replace the table's rows, give --discard-history once to run or sync", e.table, e.at.Pipeline)
+	}
 	return fmt.Sprintf("the table %s belongs to another folder (%s, as of %v), and may be the only copy of its results, so it is left alone\n"+
 		"restore that folder if it was lost, or name another table; to replace the table's rows, give --discard-history once to run or sync",
 		e.table, cmp.Or(e.at.Dir, "the one with the lineage "+e.at.Lineage), e.at.CommittedAt)

@@ -1,4 +1,5 @@
-// Package postgres is the sink that keeps a PostgreSQL table equal to a folder's results.
+// Package postgres is the sink that keeps a PostgreSQL table equal to a folder's results, or with [PaneSink] to those of a
+// library's pipeline.
 //
 // A table's rows and its position in the folder change in one transaction, under a lock of that table's name. So
 // whatever is killed, repeated or run at once, the table is as some commit left the folder. The position names that
@@ -76,12 +77,12 @@ func NewSink(address, table, lateTable string) (_ *Sink, err error) {
 	s.config.DefaultQueryExecMode = pgx.QueryExecModeDescribeExec // Nothing outlasts a transaction, so a pooler may be in between.
 	s.config.RuntimeParams["application_name"] = cmp.Or(s.config.RuntimeParams["application_name"], "tidemark")
 	s.config.RuntimeParams["client_encoding"] = "UTF8"
-	if s.results, err = parseName("table", table); err != nil || lateTable == "" {
+	if s.results, err = parseName("table", "--table", table); err != nil || lateTable == "" {
 		return s, err
 	} else if FullName(lateTable) == FullName(table) {
 		return nil, fault.Errorf("late-table", "--late-table and --table name the same table")
 	}
-	s.late, err = parseName("late-table", lateTable)
+	s.late, err = parseName("late-table", "--late-table", lateTable)
 	return s, err
 }
 
@@ -176,11 +177,18 @@ func (s *Sink) recordRefusal(ctx context.Context, refusal *pgconn.PgError) {
 	})
 }
 
-func (s *Sink) write(ctx context.Context, tx pgx.Tx, dir string) error {
+func (s *Sink) lock(ctx context.Context, tx pgx.Tx) error {
 	for _, name := range s.names() {
 		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock($1, hashtext($2))", lockSpace, name[len(name)-1]); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func (s *Sink) write(ctx context.Context, tx pgx.Tx, dir string) error {
+	if err := s.lock(ctx, tx); err != nil {
+		return err
 	}
 	// The wait for the lock may have been long, and the table must never go back to an earlier commit.
 	summary, err := folder.Load(ctx, dir)

@@ -77,19 +77,29 @@ func (g *target) load(ctx context.Context, write func(*copier) error) (int64, er
 	return copyFrom(ctx, g.tx, fmt.Sprintf("COPY %s (%s) FROM STDIN", g.name.Sanitize(), g.list(false)), write)
 }
 
+// retracted names the last cell of a staged row. The padding keeps it apart from a key of that name.
+var retracted = "retracted" + strings.Repeat("_", longestName-len("retracted"))
+
 // merge takes rows with a further cell that says whether they are retracted, and counts those that were there to delete.
 func (g *target) merge(ctx context.Context, write func(*copier) error) (deleted int64, err error) {
-	// The padding keeps it apart from a key of that name.
-	retracted := "retracted" + strings.Repeat("_", longestName-len("retracted"))
-	if _, err := g.tx.Exec(ctx, fmt.Sprintf("CREATE TEMPORARY TABLE tidemark_changes (%s, %s boolean) ON COMMIT DROP", g.list(true), retracted)); err != nil {
+	if err := g.stage(ctx, write); err != nil {
 		return 0, err
+	}
+	return g.applyStaged(ctx)
+}
+
+func (g *target) stage(ctx context.Context, write func(*copier) error) error {
+	if _, err := g.tx.Exec(ctx, fmt.Sprintf("CREATE TEMPORARY TABLE tidemark_changes (%s, %s boolean) ON COMMIT DROP", g.list(true), retracted)); err != nil {
+		return err
 	}
 	if _, err := copyFrom(ctx, g.tx, "COPY pg_temp.tidemark_changes FROM STDIN", write); err != nil {
-		return 0, err
+		return err
 	}
-	if _, err := g.tx.Exec(ctx, "ANALYZE pg_temp.tidemark_changes"); err != nil {
-		return 0, err
-	}
+	_, err := g.tx.Exec(ctx, "ANALYZE pg_temp.tidemark_changes")
+	return err
+}
+
+func (g *target) applyStaged(ctx context.Context) (deleted int64, err error) {
 	err = g.tx.QueryRow(ctx, fmt.Sprintf(`WITH gone AS (DELETE FROM %s t USING pg_temp.tidemark_changes c WHERE %s RETURNING c.%s AS retracted)
 		SELECT count(*) FROM gone WHERE retracted`, g.name.Sanitize(), g.sameRow("t", "c"), retracted)).Scan(&deleted)
 	if err == nil {

@@ -44,13 +44,13 @@ type table struct {
 // longestName is where the server would cut a name.
 const longestName = 63
 
-// parseName reads NAME or SCHEMA.NAME. They are taken as they are written, in any letter case.
-func parseName(flag, text string) (pgx.Identifier, error) {
+// parseName reads NAME or SCHEMA.NAME. They are taken as they are written, in any letter case. Option is the user's word for the flag.
+func parseName(flag, option, text string) (pgx.Identifier, error) {
 	name := pgx.Identifier(strings.Split(text, "."))
 	if len(name) > 2 || slices.ContainsFunc(name, func(part string) bool { return part == "" || len(part) > longestName || strings.Contains(part, "\x00") }) {
-		return nil, fault.Errorf(flag, "--%s %q is not NAME or SCHEMA.NAME, with 1 to %d bytes in each", flag, text, longestName)
-	} else if name[len(name)-1] == positionsName {
-		return nil, fault.Errorf(flag, "--%s %q is the table in which sync records its positions; name another", flag, text)
+		return nil, fault.Errorf(flag, "%s %q is not NAME or SCHEMA.NAME, with 1 to %d bytes in each", option, text, longestName)
+	} else if name[len(name)-1] == positionsName || name[len(name)-1] == retractionsName {
+		return nil, fault.Errorf(flag, "%s %q is a table in which sync records its positions; name another", option, text)
 	}
 	return name, nil
 }
@@ -98,10 +98,8 @@ func typeOf(c aggregate.Column) string {
 	return textType
 }
 
-// resultsTable indexes a hash of the keys, because an index entry can't hold long ones. An empty key is null, so
-// coalesce makes null match null and nothing else.
 func resultsTable(name pgx.Identifier, reader results.Reader) table {
-	var values, keys []column
+	var values []column
 	computed := map[string]string{}
 	for i, c := range reader.Columns {
 		name := c.Name
@@ -116,13 +114,12 @@ func resultsTable(name pgx.Identifier, reader results.Reader) table {
 	}
 	t, values := table{name: name, computed: computed}, append(values, column{"revision", wholeType})
 	if reader.Summary.HasSessionIDs() {
-		keys = []column{{"session_id", textType}}
+		keys := []column{{"session_id", textType}}
 		t.columns = slices.Concat(keys, []column{{"start_tstamp", timeType}, {"end_tstamp", timeType}, {"total_events", wholeType}}, values)
+		t.identifyBy(keys, values)
 	} else {
-		t.columns, keys = withKeys([]column{{"window_start", timeType}, {"window_end", timeType}}, reader.Summary.Settings.Keys, values)
-		t.identity, t.index = []string{alias + "window_start", alias + "window_end"}, []string{alias + "window_start"}
+		t.setWindowColumns(reader.Summary.Settings.Keys, values)
 	}
-	t.keyColumns = len(t.columns) - len(values)
 	// A table that an older release made may have a key or an aggregate with one of these names.
 	extra := func(name, kind string) column {
 		for slices.ContainsFunc(t.columns, func(c column) bool { return c.name == name }) {
@@ -133,6 +130,20 @@ func resultsTable(name pgx.Identifier, reader results.Reader) table {
 	}
 	extra("timing", textType)
 	t.missed = extra("missed", wholeType)
+	return t
+}
+
+func (t *table) setWindowColumns(keyNames []string, values []column) {
+	var keys []column
+	t.columns, keys = withKeys([]column{{"window_start", timeType}, {"window_end", timeType}}, keyNames, values)
+	t.identity, t.index = []string{alias + "window_start", alias + "window_end"}, []string{alias + "window_start"}
+	t.identifyBy(keys, values)
+}
+
+// identifyBy indexes a hash of the keys, because an index entry can't hold long ones. An empty key is null, so
+// coalesce makes null match null and nothing else. The values are the last of the columns.
+func (t *table) identifyBy(keys, values []column) {
+	t.keyColumns = len(t.columns) - len(values)
 	hash := "0"
 	for _, key := range keys {
 		value := "coalesce(" + alias + quote(key.name) + ", '')"
@@ -141,7 +152,6 @@ func resultsTable(name pgx.Identifier, reader results.Reader) table {
 	if len(keys) > 0 {
 		t.index = append(t.index, hash)
 	}
-	return t
 }
 
 // alias stands for a table's alias in an expression. No quoted name holds it.

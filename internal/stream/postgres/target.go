@@ -33,15 +33,21 @@ func open(ctx context.Context, tx pgx.Tx, t table, summary *folder.Summary, disc
 	if err != nil {
 		return nil, err
 	}
+	g, err := f.open(ctx, tx, t)
+	if err == nil && f.intact && !takesOver && len(g.added) == 0 && maps.Equal(f.position.Computed, g.computed) {
+		g.position = *f.position
+	}
+	return g, err
+}
+
+// open makes or alters a table that may be written.
+func (f found) open(ctx context.Context, tx pgx.Tx, t table) (*target, error) {
 	change, err := f.alterationTo(t)
 	if err != nil {
 		return nil, err
 	}
 	t.name, t.computed = f.name, change.computed
 	g := &target{table: t, tx: tx, positions: f.positions(), created: !f.exists}
-	if f.intact && !takesOver && len(change.add) == 0 && maps.Equal(f.position.Computed, change.computed) {
-		g.position = *f.position
-	}
 	if f.exists {
 		err = g.alter(ctx, change)
 	} else {

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"context"
 	"errors"
 	"os"
 	"slices"
@@ -36,4 +37,18 @@ func (o Options) giveFolder(all steps) (remove func(), err error) {
 		}
 	}
 	return remove, err
+}
+
+// launch lets the steps prepare, unless the job is only to be printed.
+func (o Options) launch(ctx context.Context, all steps) (err error) {
+	launch := adapt.Launch{Resumes: o.name() == Dataflow && o.Enabled("update") || o.FlinkOptions["savepoint_path"] != ""}
+	if o.flinkJob != nil {
+		launch.StateDir = string(o.flinkJob.dir)
+	}
+	for _, step := range all {
+		if fn, prepares := doFnAs[adapt.Launched](step); prepares && err == nil && !o.Enabled("dry_run") {
+			err = fn.OnLaunch(ctx, launch)
+		}
+	}
+	return err
 }
