@@ -77,6 +77,9 @@ func buildAggregate[T, A, V any](s beam.Scope, input beam.PCollection, rules Rul
 	how := folding{Combine: combine, Discards: p.trigger.Discards(), OfVersions: p.stream && p.reader.amends(), HealFor: rules.HealFor}
 	program := aggregation[T, A, V]{how, p.rules, p.trigger.EarlyCount(), p.trigger.EarlyEvery(), rules.WatermarkPerKey, rules.KeyIdleAfter}
 	p.perKey, p.shards.Files, p.shards.EveryTick = rules.WatermarkPerKey, rules.HealFor > 0, rules.KeyIdleAfter > 0
+	if rules.Arrival != nil { // An element then moves its partition no further than its arrival.
+		p.shards.Ahead = min(p.reader.Timing.MaxFuture, 24*time.Hour).Milliseconds()
+	}
 	// On a stream, only a source's own output is sure to reach the shards before the runner's watermark passes it.
 	source := slices.IndexFunc(blocks.Sources(s), func(source blocks.Source) bool { return source.Output == input && source.Gathered.IsValid() })
 	if rules.usesStamps() && rules.ID == nil && program.combinesTimely(p.stream) && (source >= 0 || !p.stream) {

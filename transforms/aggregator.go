@@ -131,7 +131,10 @@ func (a *aggregator[T, A, V]) late(e *blocks.Event, verdict eventtime.Verdict) {
 		a.healer.Add(key, e.Time, missed, a.stateOfLate(e))
 		return
 	}
-	if e.Unchecked && a.perKey {
+	switch {
+	case a.isPartial(missed[0]):
+		a.verdicts.SetUnhealable(lateForPartial)
+	case e.Unchecked && a.perKey:
 		a.verdicts.SetUnhealable(lateUnchecked)
 	}
 	a.verdicts.SetDeadBefore(max(eventtime.BeginningOfTime, a.Closing(key)-a.rules.Corrections.Milliseconds()))
@@ -142,7 +145,17 @@ func (a *aggregator[T, A, V]) late(e *blocks.Event, verdict eventtime.Verdict) {
 	}
 }
 
-const lateUnchecked = "it is further behind the stream than Rules.Horizon, so it may be a copy of one whose id has been forgotten"
+const (
+	lateUnchecked  = "it is further behind the stream than Rules.Horizon, so it may be a copy of one whose id has been forgotten"
+	lateForPartial = "its window began before the transform was added to the job, and gives no result"
+)
+
+func (a *aggregator[T, A, V]) MissedUntil(t int64) {
+	if a.rules.Windows.Kind() == eventtime.KindSession {
+		t += a.rules.Windows.Size().Milliseconds()
+	}
+	a.firstWhole = new(t + 1)
+}
 
 func (a *aggregator[T, A, V]) missed(key []byte, window eventtime.Window) {
 	a.awaited.add(string(key), window)

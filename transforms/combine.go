@@ -80,6 +80,8 @@ type combiner[T, A, V any] struct {
 	// ofPanes says that T is a Pane or a KeyedPane.
 	ofPanes bool
 	layout  uint64
+	// firstWhole is nil, or the earliest start of a window that lacks no element from before the transform was added to its job.
+	firstWhole *int64
 
 	elements       coders.Codec[T]
 	storedElements coders.Coder[T]
@@ -278,7 +280,7 @@ func (c *combiner[T, A, V]) output(pane *eventtime.Pane[contents[A]]) (value V) 
 }
 
 func (c *combiner[T, A, V]) Pane(key string, pane eventtime.Pane[contents[A]]) {
-	if c.failed(nil) || pane.Retracted && c.Discards { // What a consumer has added up stays in the longer session.
+	if c.failed(nil) || c.isPartial(pane.Window) || pane.Retracted && c.Discards { // What a consumer has added up stays in the longer session.
 		return
 	}
 	if c.ofChanges() && pane.Value.more.allRetracted() {
@@ -300,12 +302,20 @@ func (c *combiner[T, A, V]) Pane(key string, pane eventtime.Pane[contents[A]]) {
 	}
 }
 
+// Dead leaves the encoded state in scratch.
 func (c *combiner[T, A, V]) Dead(key string, state eventtime.State[contents[A]]) {
 	if c.failed(nil) {
 		return
 	}
 	c.scratch = c.appendState(c.scratch[:0], state.Value)
-	c.results.Add(key, eventtime.Pane[[]byte]{Window: state.Window, Revision: state.Revision, Value: c.scratch})
+	if !c.isPartial(state.Window) {
+		c.results.Add(key, eventtime.Pane[[]byte]{Window: state.Window, Revision: state.Revision, Value: c.scratch})
+	}
+}
+
+// isPartial is true of the windows that give no result, because they began before the transform did.
+func (c *combiner[T, A, V]) isPartial(window eventtime.Window) bool {
+	return c.firstWhole != nil && window.Start < *c.firstWhole
 }
 
 // failed notes err, and reports whether anything has failed so far.

@@ -57,7 +57,7 @@ func (c *combiner[T, A, V]) MergeStates(states [][]byte) []byte {
 // GiveHealed tells a RollUp of only what is new. The longer window may have died, and can then take nothing back.
 func (c *combiner[T, A, V]) GiveHealed(key string, pane eventtime.Pane[heal.Pieces]) []byte {
 	late := c.merged(pane.Value.Late)
-	if c.GivesStates {
+	if c.GivesStates && !c.isPartial(pane.Window) {
 		c.results.Add(key, eventtime.Pane[[]byte]{Window: pane.Window, Timing: blocks.Healing, Value: c.appendState(nil, late)})
 	}
 	all := c.Merge(c.merged(pane.Value.Stored), late)

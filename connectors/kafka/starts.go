@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/base/wire"
+
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	service "github.com/tidemark-stream/tidemark/internal/stream/kafka"
@@ -44,4 +47,17 @@ func (s starting) Starts(ctx context.Context) (map[string]int64, error) {
 		starts[fmt.Sprintf("%v (topic id %s)", e.Partition, e.TopicID)] = offsets[e.Partition]
 	}
 	return starts, err
+}
+
+// Greatest makes the feed an unbounded.Dated.
+func (feed) Greatest(stored []byte) (int64, error) {
+	greatest := eventtime.BeginningOfTime
+	if len(stored) == 0 {
+		return greatest, nil
+	}
+	at, err := wire.Decode[position](stored)
+	for _, offset := range at.Offsets {
+		greatest = max(greatest, offset.Latest)
+	}
+	return greatest, err
 }

@@ -44,6 +44,7 @@ func (o Options) launch(ctx context.Context, all steps) (err error) {
 	launch := adapt.Launch{Resumes: o.name() == Dataflow && o.Enabled("update") || o.FlinkOptions["savepoint_path"] != ""}
 	if o.flinkJob != nil {
 		launch.StateDir = string(o.flinkJob.dir)
+		all.tellMissed(o.flinkJob.dir.start(o.flinkJob.start.number))
 	}
 	for _, step := range all {
 		if fn, prepares := doFnAs[adapt.Launched](step); prepares && err == nil && !o.Enabled("dry_run") {

@@ -61,6 +61,8 @@ type Options struct {
 	Marks bool
 	// EveryTick gives each machine a step whenever the watermark moves, even before its first block.
 	EveryTick bool `json:",omitempty"`
+	// Ahead is how far an event may be beyond the greatest time that its source has counted, in milliseconds.
+	Ahead int64 `json:",omitempty"`
 	// Files says that the machines need a folder.
 	Files bool `json:",omitempty"`
 	// Wait is what the stage needs to hear of its sources.
@@ -116,6 +118,8 @@ type shardFn struct {
 	HeldBack bool
 	// Folder is empty if the runner has none for it.
 	Folder string
+	// Missed is nil unless the stage is added at this start of the job.
+	Missed *adapt.Missed `json:",omitempty"`
 
 	Head state.Value[[]byte]
 	Log  state.Bag[[]byte]
@@ -126,6 +130,7 @@ type shardFn struct {
 	program Program
 	// programHash stands for Program.
 	programHash uint64
+	added       bool
 	// A bundle has its shards to itself, so these hold until it ends.
 	heads map[int64]*head
 	armed map[armedTimer]bool
@@ -170,6 +175,9 @@ func (f *shardFn) ProcessElement(at beam.EventTime, sp state.Provider, tp timers
 	if clock.Tick > 0 {
 		at = clock.hold(store.Watermark)
 		if !store.Started {
+			if err := store.noteMissed(); err != nil {
+				return cause.Mark(err)
+			}
 			store.Started, store.Timed, store.changed = true, clock.timing(), true
 			f.arm(tp, shard, clock.initialTicks())
 			f.mark(shard, store.Watermark, emit)

@@ -42,6 +42,9 @@ type head struct {
 	// Timed is that of the timers that are set, and Program the hash of the one that has written the log.
 	Timed   timing
 	Program uint64
+	// MissedUntil is for a [Latecomer], if HasMissed.
+	HasMissed   bool
+	MissedUntil int64
 }
 
 // An entryHeader leads each item of the log. A bag has no order, so they are numbered.
@@ -180,7 +183,11 @@ func (s *store) machine() (core.Machine, error) {
 }
 
 func (s *store) newMachine(program Program) (core.Machine, error) {
-	return newMachine(program, int(s.shard), heal.Place{Folder: s.fn.Folder})
+	machine, err := newMachine(program, int(s.shard), heal.Place{Folder: s.fn.Folder})
+	if latecomer, minds := machine.(Latecomer); minds && s.HasMissed && err == nil {
+		latecomer.MissedUntil(s.MissedUntil)
+	}
+	return machine, err
 }
 
 // earlierSnapshot goes through the log with the settings that it was written under, which other settings would judge otherwise.

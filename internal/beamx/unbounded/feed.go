@@ -95,7 +95,8 @@ type pollFn struct {
 	Gatherer coders.Config
 	Wait     adapt.Wait
 	// Starts is empty, or has the first position of each part.
-	Starts [][]byte
+	Starts  [][]byte
+	Recalls recall
 	// These say how Flink runs the job.
 	Streaming       bool
 	CheckpointEvery time.Duration
@@ -141,6 +142,9 @@ func (f *pollFn) ProcessElement(ctx context.Context, estimator *sdf.ManualWaterm
 	at := rt.GetRestriction().(place)
 	if at.Ended {
 		return sdf.StopProcessing(), nil
+	}
+	if err := f.Recalls.write(ctx, *f.Feed, part, at.Position); err != nil {
+		return sdf.StopProcessing(), cause.Mark(err)
 	}
 	start := Start{int(part), f.Parts, at.Position, at.Poll > 0, f.CheckpointEvery, f.Gatherer, f.Wait}
 	if f.Host.Runner(ctx) == "" { // It is taken to store each bundle, as Dataflow does.
