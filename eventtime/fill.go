@@ -91,7 +91,7 @@ func (m *Machine[A]) addEmptyParts(tl *Timeline[A], windows Span) (gaps Spans) {
 	var empty []part[A]
 	for n := windows.From; n < windows.To; n++ {
 		for held := min(m.nextFilled(tl, n), windows.To); n < held; n++ {
-			if m.windows.zone != nil && m.windows.At(n).Empty() {
+			if m.windows.At(n).Empty() {
 				continue
 			}
 			empty = append(empty, part[A]{Span: Span{n, n + 1}, Value: m.combiner.New()})

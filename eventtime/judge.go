@@ -47,7 +47,7 @@ type Judge struct {
 func NewJudge(rules Rules) *Judge {
 	return &Judge{
 		windows: rules.Windows, deaths: rules.deaths(), horizon: millis(cmp.Or(rules.Horizon, Unlimited)),
-		fill: millis(rules.Fill), byEvent: rules.LateRule == LateByEvent, sliding: rules.Windows.kind == KindSliding,
+		fill: millis(rules.Fill), byEvent: rules.LateRule == LateByEvent, sliding: rules.Windows.Kind() == KindSliding,
 	}
 }
 
@@ -95,7 +95,7 @@ func (j *Judge) Verdict(t, watermark int64) Verdict {
 // Missed lists the windows that a late event at time t missed. With sessions,
 // that is the one that it would have opened.
 func (j *Judge) Missed(t int64, verdict Verdict) []Window {
-	if j.windows.kind == KindSession {
+	if j.windows.Kind() == KindSession {
 		return []Window{j.session(t)}
 	}
 	var missed []Window
@@ -113,7 +113,7 @@ func (j *Judge) Need(t, latest int64) int64 {
 	switch {
 	case t >= latest:
 		return 0
-	case j.byEvent || j.windows.kind == "" || j.windows.kind == KindSession:
+	case j.byEvent || j.windows.Kind() == "" || j.windows.Kind() == KindSession:
 		return latest - t
 	case j.windowsOf(t).Empty():
 		return 0
@@ -125,7 +125,7 @@ func (j *Judge) Need(t, latest int64) int64 {
 // falls as t rises.
 func (j *Judge) LateFrom(t int64) int64 {
 	switch {
-	case j.windows.kind == KindSession:
+	case j.windows.Kind() == KindSession:
 		return t + j.horizon + 1
 	case j.sliding:
 		return j.death(j.windows.At(j.windowsOf(t).To - 1).End)
@@ -150,7 +150,7 @@ func (j *Judge) behind(t, watermark int64) int64 {
 // deadBy is positive when a window with this end is dead, and says by how much.
 func (j *Judge) deadBy(end, watermark int64) int64 { return watermark - j.death(end) + 1 }
 
-func (j *Judge) session(t int64) Window { return Window{t, t + j.windows.size.Milliseconds()} }
+func (j *Judge) session(t int64) Window { return Window{t, t + j.windows.Size().Milliseconds()} }
 
 // windowsOf leaves the end of the earliest of them in j.event.holds.End.
 func (j *Judge) windowsOf(t int64) Span {
@@ -169,7 +169,7 @@ func (j *Judge) firstAlive(watermark int64) int64 {
 	return j.dead.firstEndingAfter(&j.windows, j.deadUntil(watermark))
 }
 
-// A numberCache remembers the last answer of Windows.firstEndingAfter and the
+// A numberCache remembers the number of the first window that ends after a time, and the
 // times that it holds for. Neighbouring events mostly share it, and on a
 // calendar it is slow to work out.
 type numberCache struct {
@@ -193,6 +193,6 @@ func (c *numberCache) firstStartingAfter(windows *Windows, t int64) int64 {
 }
 
 func (c *numberCache) fill(windows *Windows, t int64) {
-	c.number = windows.firstEndingAfter(t)
+	c.number = windows.Of(t).From
 	c.holds = Window{windows.At(c.number - 1).End, windows.At(c.number).End}
 }

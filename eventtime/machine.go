@@ -101,7 +101,7 @@ func NewMachine[A any](rules Rules, combiner Combiner[A]) *Machine[A] {
 	return &Machine[A]{Judge: NewJudge(rules), Greatest: BeginningOfTime, combiner: combiner, perEvent: rules.Windows.PerEvent()}
 }
 
-func (m *Machine[A]) sessions() bool { return m.windows.kind == KindSession }
+func (m *Machine[A]) sessions() bool { return m.windows.Kind() == KindSession }
 
 // Add advances the key to the watermark that an event at time t met, and judges
 // the event. It calls add for each accumulator that must count the event: at

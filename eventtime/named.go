@@ -3,7 +3,7 @@ package eventtime
 // Under rules with no windows, the key names a session: all its events are in one window, from the first to the last.
 // None is late, and only the end of the input closes it.
 
-func (m *Machine[A]) named() bool { return m.windows.kind == "" }
+func (m *Machine[A]) named() bool { return m.windows.Kind() == "" }
 
 func (m *Machine[A]) addToNamed(tl *Timeline[A], t int64, add func(A) A) Verdict {
 	own := Window{t, t + 1}

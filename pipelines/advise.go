@@ -28,7 +28,7 @@ type AdviseJob struct {
 	// Delivery names the times from which the limits of incremental runs are advised. With an
 	// arrival, its Sent also corrects clocks, unless Created is another field than the event time.
 	Delivery DeliveryFields
-	// Draw asks for the data behind the charts as well.
+	// Draw asks for the report's Charts, which tidemark advise --report draws.
 	Draw bool
 	// TempDir is a folder that the launcher and the workers reach. Default: the system's, if they share a process.
 	TempDir string
@@ -40,7 +40,7 @@ type (
 	// DeliveryFields names the fields that say when an event was Created, Sent, Collected and Loaded.
 	// An empty name stands for Snowplow's column, if the input has it.
 	DeliveryFields = advise.DeliveryFields
-	// An AdviseReport has the [Advice] and a [Tally] of the records. With AdviseJob.Draw it also has Needs and CloseUp.
+	// An AdviseReport has the [Advice] and a [Tally] of the records.
 	AdviseReport = advise.Report
 )
 
@@ -70,7 +70,7 @@ func Advise(ctx context.Context, job AdviseJob) (_ *AdviseReport, err error) {
 	if err := advise.Program.Run(ctx, job.launch(work), &state); err != nil || job.Runner.Detached() {
 		return nil, err
 	}
-	return &state.Report, nil
+	return state.Finished(), nil
 }
 
 // shareSent lets one field serve as the sending time of both the settings and the

@@ -4,7 +4,6 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/advice"
 	"github.com/tidemark-stream/tidemark/internal/aggregate"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
-	"github.com/tidemark-stream/tidemark/internal/job/advise"
 	"github.com/tidemark-stream/tidemark/internal/job/incremental"
 	"github.com/tidemark-stream/tidemark/internal/job/window"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
@@ -99,20 +98,4 @@ type (
 	LateSent = advice.LateSent
 	// LateLoaded is the [Delay] of loading, and the LookbackWindowHours that it calls for.
 	LateLoaded = advice.LateLoaded
-	// Series is chart data: the allowed lateness that events needed, in Periods of one Width.
-	Series = advice.Series
-	// Period is the [Histogram] of the part of a [Series] that begins at Start.
-	Period = advice.Period
-	// Histogram counts lengths of time.
-	Histogram = advice.Histogram
-	// Stairs is a histogram as a list of ever longer waits.
-	Stairs = advice.Stairs
-	// Stair is a Wait, and how many events would still be Late.
-	Stair = advice.Stair
-	// CloseUp is chart data: a sample of the Timely and Late events from the time when most were late.
-	CloseUp = advise.CloseUp
-	// Dot is a [MeasuredEvent], with the allowed lateness that it would Need and its Position in the arrival order.
-	Dot = advise.Dot
-	// MeasuredEvent is an event's Time and Arrival, and the Latest event time that arrived before it.
-	MeasuredEvent = advice.Event
 )

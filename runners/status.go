@@ -26,6 +26,8 @@ type TransformStatus struct {
 	// Read counts the elements that it has judged, and Outcomes the same by the names of the counters, such as "late".
 	Read     int64
 	Outcomes map[string]int64
+	// Healed counts those of the late ones that Rules.HealFor has added to their windows.
+	Healed int64
 	// Watermark closes its windows. It is zero until every partition has had an event, and if no connector feeds the transform.
 	Watermark time.Time
 	// Lag is how far the watermark is behind the clock, and Stalled for how long it has stood still while elements came.

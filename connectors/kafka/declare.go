@@ -22,7 +22,16 @@ func (f feed) Declaration() adapt.Transform {
 		{Name: "the topics", Value: strings.Join(topics, ", ")},
 		{Name: "the addresses", Value: f.Topics, MayChange: true},
 		{Name: "the start", Value: f.Options.Start, MayChange: true},
+		{Name: "the second time", Value: f.secondTime()},
 	}, f.Elements.Settings()...)}
+}
+
+// secondTime names the function that a second reading follows, and is empty for a first.
+func (f feed) secondTime() string {
+	if f.Restamping == nil {
+		return ""
+	}
+	return path.Base(f.Restamping.TimeName)
 }
 
 func (f *tableFn) Loads() adapt.Transform {

@@ -47,7 +47,7 @@ func TestKafkaABoundedReadCopiesCommittedRecordsWhole(t *testing.T) {
 		broker.Begin(kafkatest.Records(from, 1, "aborted")...)(false)
 
 		p, s := beam.NewPipelineWithRoot()
-		records, err := kafka.Read(s, kafka.ReadOptions{Topics: []string{broker.Address(from)}, Until: "end", Runner: on})
+		records, err := kafka.Read(s, kafka.ReadOptions{Topics: []string{broker.Address(from)}, Until: "end"})
 		broker.Check(err)
 		broker.Check(kafka.Write(s, kafka.WriteOptions{Topic: broker.Address(to)}, records))
 		_, err = runner.Options{Name: string(on)}.Run(t.Context(), p)
@@ -69,7 +69,7 @@ func TestKafkaTheWatermarkIsThatOfTheSlowestPartition(t *testing.T) {
 	broker := kafkatest.Start(t)
 	clicks, counts := broker.Topic(2), broker.Topic(1)
 	p, s := beam.NewPipelineWithRoot()
-	records, err := kafka.Read(s, kafka.ReadOptions{Topics: []string{broker.Address(clicks)}, EventTime: clockIn, Runner: triggers.Prism})
+	records, err := kafka.Read(s, kafka.ReadOptions{Topics: []string{broker.Address(clicks)}, EventTime: clockIn})
 	broker.Check(err)
 	out, err := transforms.Aggregate(s, records, transforms.Rules[kafka.Record]{Windows: eventtime.Tumbling(time.Minute), Runner: triggers.Prism}, transforms.Count[kafka.Record]{})
 	broker.Check(err)

@@ -24,7 +24,6 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	service "github.com/tidemark-stream/tidemark/internal/stream/kafka"
 	"github.com/tidemark-stream/tidemark/transforms"
-	"github.com/tidemark-stream/tidemark/triggers"
 )
 
 func init() {
@@ -89,9 +88,6 @@ type ReadOptions struct {
 	Decode any
 	// TimeUnit, TimeZone and TimeFormat are for those two, and are as in transforms.Files.
 	TimeUnit, TimeZone, TimeFormat string
-
-	// Runner is ignored: the pipeline is the same for every runner.
-	Runner triggers.Runner
 }
 
 // ReadAs reads the committed records of topics into your own struct, which needs a field of type eventtime.Stamp.
@@ -190,13 +186,18 @@ func (f feed) build(s beam.Scope, readers int, config *coders.Config) (source bl
 	return source, rejected
 }
 
-// rereading gives the feed's blocks.Source.Reread. The first reading has the rejected records.
+// rereading gives the feed's blocks.Source.Reread. Transforms that date the same elements alike share a reading.
 func (f *feed) rereading(readers int) func(beam.Scope, blocks.Restamping) blocks.Source {
+	readings := map[coders.Config]blocks.Source{}
 	return func(s beam.Scope, restamping blocks.Restamping) blocks.Source {
 		again := *f
 		again.Restamping = &restamping
-		source, _ := again.build(s.Scope("kafka.Reread"), readers, new(again.config()))
-		return source
+		config := again.config()
+		if _, found := readings[config]; !found {
+			source, _ := again.build(s.Scope("kafka.Reread"), readers, new(config)) // The first reading has the rejected records.
+			readings[config] = blocks.Source{Output: source.Output}
+		}
+		return readings[config]
 	}
 }
 

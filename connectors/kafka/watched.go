@@ -20,7 +20,7 @@ func (f feed) WithProbe(probe watch.Probe) (unbounded.Feed, string) {
 	}
 	name := "topic " + strings.Join(topics, ",")
 	if f.Restamping != nil {
-		name += " by " + path.Base(f.Restamping.TimeName)
+		name += " by " + f.secondTime()
 	}
 	return f, name
 }

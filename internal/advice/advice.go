@@ -115,7 +115,7 @@ func (g Group) Name() string {
 }
 
 // GroupOf sums up the needs of the events with one value.
-func (a *Advice) GroupOf(value string, needs *Histogram) Group {
+func GroupOf(a *Advice, value string, needs *Histogram) Group {
 	stairs := needs.Stairs()
 	g := Group{Events: needs.Count, AllowedLatenessMillis: stairs.Wait(a.Target.MayLose(needs.Count)), Late: stairs.Late(a.RecommendedMillis)}
 	if value != "" {

@@ -186,3 +186,23 @@ func TestWatchingThatCannotWorkIsRefused(t *testing.T) {
 	_, err = runners.Run(t.Context(), p, runners.Options{Metrics: freePort(t), Runner: "flink", Endpoint: "127.0.0.1:" + freePort(t)})
 	fails(t, err, "through --state-dir")
 }
+
+func TestKafkaWhatIsHealedIsNotLost(t *testing.T) {
+	d, o, rules := newDepot(t, 1, ""), new(onlooker), byDelivery
+	rules.HealFor = time.Hour
+	deliveries := d.table(count(t, d.s, d.parcels.Elements, rules))
+	rules.Name = "again"
+	count(t, d.s, d.parcels.Elements, rules)
+	d.send(0, "10:00 15:00", "10:01 15:20")
+	stop := d.start(o.watching(runners.Options{}))
+	eventually(t, "the first minute", func() bool { return deliveries()["15:00"] == 1 })
+	d.send(0, "10:02 15:00:10", "10:03 11:00")
+	eventually(t, "the healed minute", func() bool { return deliveries()["15:00"] == 2 })
+	eventually(t, "the last parcel", func() bool { return len(o.status().Unread) == 2 })
+	stop()
+	status := o.status()
+	same(t, "the readings of the topic", 2, len(status.Sources))
+	same(t, "what nothing read", runners.Unread{Name: "delivered", Output: "late", Count: 1}, status.Unread[0])
+	same(t, "the watermark", windowtest.At("15:19:30"), status.Transforms[0].Watermark)
+	same(t, "the late and the healed", [2]int64{2, 1}, [2]int64{status.Transforms[0].Outcomes["late"], status.Transforms[0].Healed})
+}

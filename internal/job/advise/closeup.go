@@ -99,7 +99,7 @@ func (p *Plan) inspectTasks() (tasks []inspectTask) {
 		return nil
 	}
 	for _, rangeGroup := range p.taskRanges() {
-		tasks = append(tasks, inspectTask{rangeGroup, p.Question, p.Report.Advice.RecommendedMillis, p.Suspect, p.Report.CloseUp})
+		tasks = append(tasks, inspectTask{rangeGroup, p.Question, p.Report.Advice.RecommendedMillis, p.Suspect, p.Charts.CloseUp})
 	}
 	return tasks
 }
@@ -131,7 +131,7 @@ func (p *Plan) joinInspected(_ context.Context, results []inspectResult) error {
 	affected, a := int64(0), &p.Report.Advice
 	for _, result := range results {
 		affected += result.Affected
-		p.Report.CloseUp.merge(result.CloseUp)
+		p.Charts.CloseUp.merge(result.CloseUp)
 	}
 	if affected < max(fewestAffected, a.Target.MayLose(a.Events)/10) {
 		return nil

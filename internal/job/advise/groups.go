@@ -63,7 +63,7 @@ func (t groupTask) run(ctx context.Context) (result groupResult, err error) {
 		}
 		for n := range needs {
 			label, _ := labels.At(n)
-			result.Worst = append(result.Worst, t.Advice.GroupOf(record.KeyValues(label)[0], &needs[n]))
+			result.Worst = append(result.Worst, advice.GroupOf(&t.Advice, record.KeyValues(label)[0], &needs[n]))
 		}
 		result.Worst, result.Count = advice.WorstFirst(result.Worst, MostGroups), result.Count+int64(len(needs))
 	}

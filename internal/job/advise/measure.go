@@ -92,7 +92,7 @@ func (p *Plan) joinMeasured(_ context.Context, results []measureResult) error {
 	p.Report.Advice = stats.Advise(p.Question)
 	p.Suspect = suspect(&p.Report.Advice, &stats.Needs, trace)
 	if p.Draw {
-		p.Report.Needs, p.Report.CloseUp = stats.Needs, frame(&stats.Needs, p.Report.Advice.RecommendedMillis)
+		p.Charts.Needs, p.Charts.CloseUp = stats.Needs, frame(&stats.Needs, p.Report.Advice.RecommendedMillis)
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/internal/advice"
 	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
+	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/batch/scan"
 	"github.com/tidemark-stream/tidemark/internal/batch/spill"
 	"github.com/tidemark-stream/tidemark/internal/batch/tasks"
@@ -26,13 +27,14 @@ type Plan struct {
 	Scan     scan.Plan
 	Question advice.Question
 	Fields   DeliveryFields
-	// Draw asks for the report's Needs and CloseUp.
+	// Draw asks for the Charts.
 	Draw bool
 
 	Labelled []spill.Segment
 	Suspect  scan.Move
 
 	Report Report
+	Charts Charts
 }
 
 // A Report is what a finished job has to tell.
@@ -47,9 +49,25 @@ type Report struct {
 	Examples []folder.Example
 	// Groups counts the values of --by. The advice lists at most MostGroups.
 	Groups int64
-	// Needs and CloseUp are for drawing.
+	// Charts is nil unless the job was to Draw. It is encoded, since only the command's HTML report reads it.
+	Charts []byte
+}
+
+// Charts has what a report's charts are drawn from.
+type Charts struct {
 	Needs   advice.Series
 	CloseUp CloseUp
+}
+
+// ChartsOf decodes those of a report.
+func ChartsOf(report *Report) (Charts, error) { return wire.Decode[Charts](report.Charts) }
+
+// Finished gives the report of a job that has run.
+func (p *Plan) Finished() *Report {
+	if p.Draw {
+		p.Report.Charts = wire.Encode(p.Charts)
+	}
+	return &p.Report
 }
 
 // Program is the advise job.

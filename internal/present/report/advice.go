@@ -47,6 +47,10 @@ type periodFigure struct {
 
 // OfAdvice draws the report of a job that was asked to Draw.
 func OfAdvice(result *advise.Report, subject Subject) ([]byte, error) {
+	charts, err := advise.ChartsOf(result)
+	if err != nil {
+		return nil, err
+	}
 	a := &result.Advice
 	page := advicePage{Subject: subject, Advice: a, Groups: result.Groups, Measured: a.Evidence != advice.NoEvidence, Worst: a.Groups[:min(len(a.Groups), groupsDrawn)], LongestNeed: 1}
 	if len(page.Worst) > 0 {
@@ -54,16 +58,16 @@ func OfAdvice(result *advise.Report, subject Subject) ([]byte, error) {
 	}
 	page.DeliveryWords, page.DeliveryFlags = a.DeliveryWords()
 	f := adviceFigures{
-		Events: a.Events, Target: a.Target, Recommended: a.RecommendedMillis, PeriodWidth: result.Needs.Width,
+		Events: a.Events, Target: a.Target, Recommended: a.RecommendedMillis, PeriodWidth: charts.Needs.Width,
 		HasArrival: subject.Settings.Arrival != "", OneWatermark: subject.Settings.WatermarkPer == "", Dots: [][4]int64{},
 	}
-	for _, stair := range result.Needs.Total().Stairs().Fine(a.RecommendedMillis) {
+	for _, stair := range charts.Needs.Total().Stairs().Fine(a.RecommendedMillis) {
 		f.Stairs = append(f.Stairs, [2]int64{stair.Wait, stair.Late})
 	}
-	for _, p := range result.Needs.Periods {
+	for _, p := range charts.Needs.Periods {
 		f.Periods = append(f.Periods, periodFigure{p.Start, p.Quantile(0.9), p.Quantile(a.Target), p.Max})
 	}
-	dots := slices.Concat(result.CloseUp.Timely, result.CloseUp.Late)
+	dots := slices.Concat(charts.CloseUp.Timely, charts.CloseUp.Late)
 	slices.SortFunc(dots, func(a, b advise.Dot) int { return cmp.Compare(a.Position, b.Position) })
 	for _, dot := range dots {
 		if dot.Latest == eventtime.BeginningOfTime {
@@ -74,6 +78,6 @@ func OfAdvice(result *advise.Report, subject Subject) ([]byte, error) {
 		}
 		f.Dots = append(f.Dots, [4]int64{dot.Arrival, dot.Time, dot.Latest, dot.Need})
 	}
-	page.Figures, page.Thinned = f, int64(len(dots)) < result.CloseUp.Events
+	page.Figures, page.Thinned = f, int64(len(dots)) < charts.CloseUp.Events
 	return render("advice.html", page)
 }

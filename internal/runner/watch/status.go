@@ -20,6 +20,7 @@ type TransformStatus struct {
 	Name         string
 	Read         int64
 	Outcomes     map[string]int64
+	Healed       int64
 	Watermark    time.Time
 	Lag, Stalled time.Duration
 	HeldBy       string
@@ -132,7 +133,9 @@ func sourceStatus(name string, own *stepNotes, anyEvent bool) (status SourceStat
 // transformStatus takes the watermark from the sources, as the step's own clock does.
 func transformStatus(step *watched, own *stepNotes, sources map[int]SourceStatus, now time.Time) TransformStatus {
 	status := TransformStatus{Name: step.Name, Read: own.Outcomes["read"], Outcomes: maps.Clone(own.Outcomes), Backlog: -1}
+	status.Healed = own.Outcomes["healed"]
 	delete(status.Outcomes, "read")
+	delete(status.Outcomes, "healed") // Those are late too.
 	for _, outcome := range outcomes {
 		status.Outcomes[outcome] += 0
 	}

@@ -188,6 +188,7 @@ func (w *Watcher) Collect(reportNamed func(string) prom.Report) {
 		for outcome, count := range t.Outcomes {
 			report.Outcome(outcome, count)
 		}
+		report.Add(true, prom.Counter, "healed_total", "Late elements that have been added to their windows.", float64(t.Healed), nil)
 		report.Add(t.HeldBy != "", prom.Gauge, "watermark_held", "1 for the partition that the watermark waits for.", 1, map[string]string{"partition": t.HeldBy})
 	}
 	for _, source := range status.Sources {
