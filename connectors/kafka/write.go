@@ -20,7 +20,8 @@ import (
 func init() {
 	register.Function2x1(func(context.Context, Record) error { return nil })
 	coders.RegisterHot(func(f *writeFn) any { return f.ProcessElement })
-	register.Function1x2(asJSON)
+	register.Function1x2(func(beam.T) (Record, error) { return Record{}, nil })
+	coders.RegisterHot(func(f *asJSONFn) any { return f.ProcessElement })
 }
 
 // WriteOptions says where to write.
@@ -29,6 +30,9 @@ type WriteOptions struct {
 	Topic string
 	// ConfigFile is as in [ReadOptions].
 	ConfigFile string
+	// CommandFormat makes [WriteJSON] give panes as the command writes its results: with times in RFC 3339, and the fields of the value
+	// beside them, under the names that postgres.Upsert gives its columns.
+	CommandFormat bool
 }
 
 // Write produces a PCollection<Record> to a topic. Records with one key go to one partition, the same that Kafka's
@@ -53,15 +57,18 @@ func Write(s beam.Scope, options WriteOptions, records beam.PCollection) error {
 // has the headers "retracted", "revision" and "timing", by which a reader can tell one that a crash or a replay has repeated
 // after a newer one. A late element is keyed by its ID.
 func WriteJSON(s beam.Scope, options WriteOptions, values beam.PCollection) error {
-	if err := elements.CheckRows(values); err != nil {
+	format, err := elements.FormatOf(s, values, options.CommandFormat)
+	if err != nil {
 		return fmt.Errorf("kafka.WriteJSON: %w", err)
 	}
 	s = s.Scope("kafka.WriteJSON")
-	return Write(s, options, beam.ParDo(s, asJSON, values))
+	return Write(s, options, beam.ParDo(s, &asJSONFn{format}, values))
 }
 
-func asJSON(value beam.T) (Record, error) {
-	row, err := elements.RowOf(value)
+type asJSONFn struct{ Format elements.Format }
+
+func (f *asJSONFn) ProcessElement(value beam.T) (Record, error) {
+	row, err := f.Format.Row(value)
 	record := Record{Key: []byte(row.Key), Value: row.JSON, Tombstone: row.Deleted}
 	if row.Revision > 0 {
 		record.Headers = []Header{

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
@@ -16,7 +17,7 @@ import (
 
 func init() {
 	coders.Register(&writeFn{})
-	beam.RegisterFunction(asJSON)
+	coders.Register(&asJSONFn{})
 }
 
 // Write publishes a PCollection<Message> to a topic, given as projects/P/topics/T.
@@ -34,20 +35,29 @@ func Write(s beam.Scope, topic string, messages beam.PCollection) error {
 	return nil
 }
 
+// WriteOptions are for [WriteJSON].
+type WriteOptions struct {
+	// CommandFormat is as that of kafka.WriteOptions.
+	CommandFormat bool
+}
+
 // WriteJSON is [Write] for a PCollection of any values, as package encoding/json gives them. A pane or a late element has
 // the attribute "row", by which a consumer can tell one that has come twice, or a hash of that if it is over 1,024 bytes.
-func WriteJSON(s beam.Scope, topic string, values beam.PCollection) error {
-	if err := elements.CheckRows(values); err != nil {
+func WriteJSON(s beam.Scope, topic string, values beam.PCollection, options ...WriteOptions) error {
+	format, err := elements.FormatOf(s, values, slices.Contains(options, WriteOptions{CommandFormat: true}))
+	if err != nil {
 		return fmt.Errorf("pubsub.WriteJSON: %w", err)
 	}
 	s = s.Scope("pubsub.WriteJSON")
-	return Write(s, topic, beam.ParDo(s, asJSON, values))
+	return Write(s, topic, beam.ParDo(s, &asJSONFn{format}, values))
 }
 
 const longestAttribute = 1024
 
-func asJSON(value beam.T) (Message, error) {
-	row, err := elements.RowOf(value)
+type asJSONFn struct{ Format elements.Format }
+
+func (f *asJSONFn) ProcessElement(value beam.T) (Message, error) {
+	row, err := f.Format.Row(value)
 	m := Message{Data: row.JSON}
 	if len(row.Key) > longestAttribute {
 		row.Key = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(row.Key)))

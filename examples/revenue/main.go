@@ -1,32 +1,28 @@
-// Revenue adds up each shop's orders by the minute and by the hour, from Kafka or Pub/Sub, on any runner.
+// Revenue keeps each shop's revenue in PostgreSQL, from a Kafka topic, on any runner. The tables heal however late an order comes.
 // docs/own-pipeline-on-flink.md shows how to run it.
 package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"log"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
-	"time"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
 	"github.com/tidemark-stream/tidemark/connectors/kafka"
-	"github.com/tidemark-stream/tidemark/connectors/pubsub"
 	"github.com/tidemark-stream/tidemark/runners"
 	"github.com/tidemark-stream/tidemark/transforms"
 )
 
 var (
-	input  = flag.String("orders", "", "kafka://HOST:PORT/TOPIC or projects/P/subscriptions/S")
-	until  = flag.String("until", "", "Kafka: end, to read only what is there now")
-	load   = flag.String("load", "", "Kafka: a file of orders to put into the topic, in place of adding up")
-	settle = flag.Duration("settle", 0, "Pub/Sub: how long a message may be overtaken")
+	topic    = flag.String("orders", "", "the topic, as kafka://HOST:PORT/TOPIC")
+	database = flag.String("database", "", "the database, as postgres://USER@HOST/DATABASE")
+	until    = flag.String("until", "", "end, to read only what is there now")
+	load     = flag.String("load", "", "a file of orders to put into the topic, in place of adding up")
 )
 
 func main() {
@@ -34,45 +30,26 @@ func main() {
 	var options runners.Options
 	options.AddFlags(flag.CommandLine)
 	flag.Parse()
-	if err := run(options); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func run(options runners.Options) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+
 	p, s := beam.NewPipelineWithRoot()
-	if err := build(s); err != nil {
-		return err
+	if *load != "" {
+		orders, err := transforms.Read[Order](s, transforms.Files{Inputs: []string{*load}})
+		check(err)
+		check(kafka.WriteJSON(s, kafka.WriteOptions{Topic: *topic}, orders.Elements))
+	} else {
+		keepTables(s, kafka.ReadOptions{Topics: []string{*topic}, Until: *until}, *database)
 	}
 	result, err := runners.Run(ctx, p, options)
-	if err != nil {
-		return err
-	}
+	check(err)
 	for _, counter := range result.Metrics().AllMetrics().Counters() {
-		fmt.Println(counter.Name(), counter.Result())
+		fmt.Println(counter.Namespace(), counter.Name(), counter.Result())
 	}
-	return nil
 }
 
-func build(s beam.Scope) error {
-	switch {
-	case *load != "":
-		orders, err := transforms.Read[Order](s, transforms.Files{Inputs: []string{*load}})
-		return errors.Join(err, kafka.WriteJSON(s, kafka.WriteOptions{Topic: *input}, orders.Elements))
-	case strings.HasPrefix(*input, "projects/"):
-		return fromPubSub(s, *input, *settle)
-	}
-	return fromKafka(s, *input, *until)
-}
-
-func fromPubSub(s beam.Scope, subscription string, settle time.Duration) error {
-	orders, err := pubsub.ReadAs[Order](s, pubsub.ReadOptions{Subscription: subscription, Settle: settle}, rules)
+func check(err error) {
 	if err != nil {
-		return err
+		log.Fatal(err)
 	}
-	return addUp(s, orders, func(suffix string, values beam.PCollection) error {
-		return pubsub.WriteJSON(s, strings.Replace(subscription, "/subscriptions/", "/topics/", 1)+suffix, values)
-	})
 }

@@ -1,16 +1,15 @@
 package main
 
 import (
-	"errors"
 	"math"
 	"time"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
 	"github.com/tidemark-stream/tidemark/connectors/kafka"
+	"github.com/tidemark-stream/tidemark/connectors/postgres"
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/transforms"
-	"github.com/tidemark-stream/tidemark/triggers"
 )
 
 func init() {
@@ -30,10 +29,16 @@ func placed(o Order) time.Time { return o.Placed }
 func shopOf(o Order) string    { return o.Shop }
 
 var rules = transforms.Rules[Order]{
-	Time: placed, Key: shopOf,
-	Windows:         eventtime.Tumbling(time.Minute),
-	AllowedLateness: 30 * time.Second,
-	Trigger:         triggers.Corrections(2 * time.Minute),
+	Name: "minutes", Time: placed, Key: shopOf,
+	Windows: eventtime.Tumbling(time.Minute), AllowedLateness: 30 * time.Second,
+	HealFor: 30 * 24 * time.Hour,
+}
+
+// rushRules are for the stretches in which a shop's orders are less than two minutes apart.
+func rushRules() transforms.Rules[Order] {
+	rushes := rules
+	rushes.Name, rushes.Windows = "rushes", eventtime.Sessions(2*time.Minute)
+	return rushes
 }
 
 // Revenue is that of one shop in one window.
@@ -54,31 +59,23 @@ func (*RevenueFn) MergeAccumulators(a, b Revenue) Revenue {
 
 func (*RevenueFn) ExtractOutput(r Revenue) Revenue { return r }
 
-// fromKafka writes to four topics, whose names are the input's with a suffix.
-func fromKafka(s beam.Scope, topic, until string) error {
-	orders, err := kafka.ReadAs[Order](s, kafka.ReadOptions{Topics: []string{topic}, Until: until}, rules)
-	if err != nil {
-		return err
-	}
-	return addUp(s, orders, func(suffix string, values beam.PCollection) error {
-		return kafka.WriteJSON(s, kafka.WriteOptions{Topic: topic + suffix}, values)
-	})
-}
+func keepTables(s beam.Scope, options kafka.ReadOptions, url string) {
+	orders, err := kafka.ReadAs[Order](s, options, rules)
+	check(err)
+	minutes, err := transforms.Aggregate(s, orders.Elements, rules, &RevenueFn{})
+	check(err)
+	check(postgres.Upsert(s, postgres.Table{URL: url, Name: "minutes"}, minutes.Results))
 
-// revenueOf knows no source and no sink, so a test can call it.
-func revenueOf(s beam.Scope, orders beam.PCollection) (minutes, hours transforms.Aggregated, err error) {
-	if minutes, err = transforms.Aggregate(s, orders, rules, &RevenueFn{}); err == nil {
-		hours, err = transforms.RollUp(s, minutes, eventtime.Tumbling(time.Hour), &RevenueFn{})
-	}
-	return minutes, hours, err
-}
+	hours, err := transforms.RollUp(s, minutes, eventtime.Tumbling(time.Hour), &RevenueFn{})
+	check(err)
+	check(postgres.Upsert(s, postgres.Table{URL: url, Name: "hours"}, hours.Results))
 
-func addUp(s beam.Scope, orders transforms.Records, write func(suffix string, values beam.PCollection) error) error {
-	minutes, hours, err := revenueOf(s, orders.Elements)
-	if err != nil {
-		return err
+	rushes, err := transforms.Aggregate(s, orders.Elements, rushRules(), &RevenueFn{})
+	check(err)
+	check(postgres.Upsert(s, postgres.Table{URL: url, Name: "rushes"}, rushes.Results))
+
+	// What no table has goes to a topic, with the reason.
+	for _, aside := range []beam.PCollection{orders.Rejected, beam.Flatten(s, minutes.Late, rushes.Late)} {
+		check(kafka.WriteJSON(s, kafka.WriteOptions{Topic: options.Topics[0] + "-aside"}, aside))
 	}
-	return errors.Join(
-		write("-minutes", minutes.Results), write("-hours", hours.Results), write("-late", minutes.Late), write("-rejected", orders.Rejected),
-	)
 }

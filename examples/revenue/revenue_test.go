@@ -28,7 +28,13 @@ func onTime(start, end string, orders, cents int64) transforms.Pane[Revenue] {
 	}
 }
 
-// inBothModes runs a script through the program's own transforms, as a stream and as bounded input.
+func healed(start, end string, orders, cents int64) transforms.Pane[Revenue] {
+	pane := onTime(start, end, orders, cents)
+	pane.Timing, pane.Revision = eventtime.TimingReplay, 2
+	return pane
+}
+
+// inBothModes runs a script by the program's own rules, as a stream and as bounded input.
 func inBothModes(t *testing.T, script func(*windowtest.Test[Order]), expect func(test *windowtest.Test[Order], minutes, hours transforms.Aggregated)) {
 	t.Helper()
 	for name, input := range map[string]func(*windowtest.Test[Order]) (beam.Scope, beam.PCollection){
@@ -37,7 +43,10 @@ func inBothModes(t *testing.T, script func(*windowtest.Test[Order]), expect func
 		t.Run(name, func(t *testing.T) {
 			test := windowtest.New[Order](t)
 			script(test)
-			minutes, hours, err := revenueOf(input(test))
+			s, orders := input(test)
+			minutes, err := transforms.Aggregate(s, orders, rules, &RevenueFn{})
+			test.Must(err)
+			hours, err := transforms.RollUp(s, minutes, eventtime.Tumbling(time.Hour), &RevenueFn{})
 			test.Must(err)
 			expect(test, minutes, hours)
 			test.Run()
@@ -45,13 +54,23 @@ func inBothModes(t *testing.T, script func(*windowtest.Test[Order]), expect func
 	}
 }
 
-func TestAnOrderFarBehindItsPartitionIsLate(t *testing.T) {
-	forgotten := order("10:00:20", 4)
+func TestALateOrderHealsItsMinuteAndItsHour(t *testing.T) {
 	inBothModes(t, func(test *windowtest.Test[Order]) {
-		test.Add(order("10:00:10", 1), order("10:12:00", 2), forgotten)
+		test.Add(order("10:00:10", 1), order("10:12:00", 2), order("10:00:20", 4))
 	}, func(test *windowtest.Test[Order], minutes, hours transforms.Aggregated) {
-		windowtest.Expect(test, minutes.Results, onTime("10:00", "10:01", 1, 100), onTime("10:12", "10:13", 1, 200))
-		windowtest.Expect(test, hours.Results, onTime("10:00", "11:00", 2, 300))
+		windowtest.Expect(test, minutes.Results, onTime("10:00", "10:01", 1, 100), healed("10:00", "10:01", 2, 500), onTime("10:12", "10:13", 1, 200))
+		windowtest.Expect(test, hours.Results, onTime("10:00", "11:00", 3, 700))
+		windowtest.ExpectNone(test, minutes.Late)
+	})
+}
+
+func TestAnOrderOlderThanAMonthIsSetAside(t *testing.T) {
+	forgotten := order("10:00:20", 4)
+	forgotten.Placed = forgotten.Placed.AddDate(0, 0, -31)
+	inBothModes(t, func(test *windowtest.Test[Order]) {
+		test.Add(order("10:00:10", 1), forgotten)
+	}, func(test *windowtest.Test[Order], minutes, _ transforms.Aggregated) {
+		windowtest.Expect(test, minutes.Results, onTime("10:00", "10:01", 1, 100))
 		windowtest.ExpectLate(test, minutes.Late, forgotten)
 	})
 }
@@ -74,13 +93,20 @@ func TestAnOrderFromTheFutureMakesNoOtherLate(t *testing.T) {
 	})
 }
 
-func TestAnOrderJustBehindCorrectsItsMinute(t *testing.T) {
+func TestALateOrderJoinsTwoRushes(t *testing.T) {
 	test := windowtest.New[Order](t)
-	test.Add(order("10:00:10", 1), order("10:01:40", 2)).Add(order("10:00:20", 4))
-	minutes, _, err := revenueOf(test.Stream())
+	test.Add(order("10:00", 1), order("10:03", 2), order("11:00", 8)).Add(order("10:01:30", 4))
+	s, orders := test.Stream()
+	rushes, err := transforms.Aggregate(s, orders, rushRules(), &RevenueFn{})
 	test.Must(err)
-	corrected := onTime("10:00", "10:01", 2, 500)
-	corrected.Timing, corrected.Revision = eventtime.TimingCorrection, 2
-	windowtest.Expect(test, minutes.Results, onTime("10:00", "10:01", 1, 100), corrected, onTime("10:01", "10:02", 1, 200))
+	retracted := func(start, end string) transforms.Pane[Revenue] {
+		pane := healed(start, end, 0, 0)
+		pane.Retracted = true
+		return pane
+	}
+	joined := healed("10:00", "10:05", 3, 700)
+	joined.Revision = 1
+	windowtest.Expect(test, rushes.Results, onTime("10:00", "10:02", 1, 100), onTime("10:03", "10:05", 1, 200),
+		retracted("10:00", "10:02"), retracted("10:03", "10:05"), joined, onTime("11:00", "11:02", 1, 800))
 	test.Run()
 }

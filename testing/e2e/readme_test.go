@@ -62,7 +62,7 @@ func TestTheReadmesCommandsRunTwiceAndSayWhatItShows(t *testing.T) {
 
 func TestTheReadmesCodeIsAnExampleThatRuns(t *testing.T) {
 	for _, block := range readmeBlocks(t, "go") {
-		says(t, strings.Join(words(repositoryFile(t, "runners/example_test.go")), " "), strings.Join(words(block), " "))
+		says(t, strings.Join(words(repositoryFile(t, "examples/revenue/revenue.go")), " "), strings.Join(words(block), " "))
 	}
 }
 

@@ -265,3 +265,23 @@ func TestAReplayGoesOnFromATablesRevisionsAndMeasuresAreItsColumns(t *testing.T)
 	s.await(first, "a 3 6 numeric 1 bigint 3")
 	s.await("select count(*)::text from sales", "3")
 }
+
+func TestKafkaWriteJSONCanGiveTheCommandsFormat(t *testing.T) {
+	broker := kafkatest.Start(t)
+	s, ours, theirs := &shop{t: t, broker: broker, topic: broker.Topic(1)}, broker.Topic(1), broker.Topic(1)
+	s.send("10:00", "10:00:30")
+	cli.Run(t, "window", broker.Address(s.topic), "--until", "end", "--time", "millis", "--field", "key=shop", "--key", "key", "--window", "tumbling:1m", "--allowed-lateness", "0",
+		"--agg", "count", "--agg", "total=sum:number", "--out", t.TempDir()+"/out", "--results-topic", theirs)
+	p, root := beam.NewPipelineWithRoot()
+	sales, readErr := kafka.ReadAs[sale](root, kafka.ReadOptions{Topics: []string{broker.Address(s.topic)}, Until: "end"}, minutes)
+	out, err := transforms.Aggregate(root, sales.Elements, minutes, transforms.Measures(transforms.Sum("total", saleNumber)))
+	options := kafka.WriteOptions{Topic: broker.Address(ours), CommandFormat: true}
+	s.must(errors.Join(readErr, err, kafka.WriteJSON(root, options, out.Results)))
+	refused(t, kafka.WriteJSON(root, options, out.Late), "the command's format is for results")
+	_, err = runners.Run(t.Context(), p, runners.Options{})
+	s.must(err)
+	want, got := broker.On(theirs)[0], broker.On(ours)[0]
+	if diff := cmp.Diff(fmt.Sprintf("%s %s %s", want.Key, want.Value, want.Headers), fmt.Sprintf("%s %s %s", got.Key, got.Value, got.Headers)); diff != "" {
+		t.Errorf("the record (-command +library):\n%s", diff)
+	}
+}

@@ -32,25 +32,21 @@ func TestTheManualsCommandsRunOnFlink(t *testing.T) {
 	ownTopics := regexp.MustCompile(`([ /])orders([ "-])`)
 	script = ownTopics.ReplaceAllString(ownTopics.ReplaceAllString(script, "${1}"+k.topic+"$2"), "${1}"+k.topic+"$2")
 	last := strings.LastIndex(script, "./revenue")
-	for _, suffix := range suffixes {
-		k.broker.Create(k.topic+suffix, 1)
-	}
+	k.broker.Create(k.topic+"-aside", 1)
+	database := startDatabase(t)
 
 	shell := exec.Command("bash", "-ec", script[:last]+"exec "+strings.Replace(script[last:], "http://127.0.0.1:8101", url, 1)) //nolint:noctx // It must stop its job.
-	shell.Dir, shell.Env = t.TempDir(), append(os.Environ(), "TIDEMARK="+cli.Root())
+	shell.Dir, shell.Env = t.TempDir(), append(os.Environ(), "TIDEMARK="+cli.Root(), "DATABASE="+database.URL)
 	program := startCommand(t, shell)
-	program.await("Flink had written a result that the laptop had", func() bool {
-		different, records := map[string]bool{}, k.broker.On(k.topic+"-minutes")
-		for _, record := range records {
-			different[string(record.Value)] = true
-		}
-		return len(different) < len(records)
+	program.await("Flink had replaced some of the laptop's rows", func() bool {
+		runs, _ := database.query(`select 'x' from tidemark_sync where synced_table::text = 'minutes' and (position #>> '{pipeline,earlier,after_ms}')::bigint > 0`)
+		return len(runs) > 0 // Until then there may be no such table.
 	})
 	check(t, program.Process.Signal(syscall.SIGINT))
 	if <-program.ended; !program.ProcessState.Success() {
 		t.Fatalf("the commands ended with %v:\n%s", program.ProcessState, &program.stderr)
 	}
-	for _, shown := range regexp.MustCompile("`((?:read|corrected) \\d+)`").FindAllSubmatch(page, -1) {
+	for _, shown := range regexp.MustCompile("`(tidemark.minutes \\w+ \\d+)`").FindAllSubmatch(page, -1) {
 		same(t, "how often the two runs printed "+string(shown[1]), 2, strings.Count(program.stdout.String(), string(shown[1])+"\n"))
 	}
 	savepoints, _ := filepath.Glob(filepath.Join(shell.Dir, "revenue", "state", "*", "savepoint-*"))

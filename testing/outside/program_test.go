@@ -91,7 +91,7 @@ func executableOf(folder string) executable {
 	})
 }
 
-var start = executableOf("examples/revenue").start
+var start = executableOf("testing/outside/testdata/topics").start
 
 // A launch is one run of a program.
 type launch struct {
