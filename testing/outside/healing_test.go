@@ -19,6 +19,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/internal/stream/kafka/kafkatest"
 	"github.com/tidemark-stream/tidemark/testing/internal/servers"
+	"github.com/tidemark-stream/tidemark/transforms"
 )
 
 type database struct {
@@ -125,13 +126,15 @@ func (h *healingShop) awaitBatchAnswer(program *launch) {
 	h.awaitRows(program, "minutes", h.answer(time.Minute, false, 0))
 	h.awaitRows(program, "hours", h.answer(time.Hour, false, 0))
 	h.awaitRows(program, "rushes", h.answer(2*time.Minute, true, 0))
+	aside := map[string]bool{}
 	program.await("the rejected records had come", func() bool {
-		aside := map[string]bool{}
 		for _, record := range h.broker.On(h.topic + "-aside") {
-			aside[string(record.Value)] = true
+			rejected := decode[transforms.RejectedRecord](h.t, record.Value)
+			aside[fmt.Sprint(rejected.File, "@", rejected.Offset)] = true
 		}
-		return len(aside) == h.rejected
+		return len(aside) >= h.rejected
 	})
+	same(h.t, "the records that were set aside", h.rejected, len(aside))
 }
 
 // feed sends records for a number of polls, which are 50 ms apart, once something holds.
