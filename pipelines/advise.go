@@ -70,7 +70,7 @@ func Advise(ctx context.Context, job AdviseJob) (_ *AdviseReport, err error) {
 	if err := advise.Program.Run(ctx, job.launch(work), &state); err != nil || job.Runner.Detached() {
 		return nil, err
 	}
-	return state.Finished(), nil
+	return &state.Report, nil
 }
 
 // shareSent lets one field serve as the sending time of both the settings and the

@@ -53,7 +53,7 @@ func Of(job settings.Job) (*Plan, error) {
 	p.Conditions, whereErr = job.Conditions()
 	p.Columns, columnErr = compileColumns(job.Reading, p.Set)
 	p.Joins, joinsErr = settings.JoinsOf(job.Reading)
-	p.Rules, timingErr = job.Rules()
+	p.Rules, timingErr = settings.RulesOf(job.Timing)
 	return p, fault.List{
 		fault.Of("agg", setErr), fault.Of("where", whereErr), fault.Of("column", columnErr), fault.Of("join", joinsErr), timingErr,
 	}.Err()

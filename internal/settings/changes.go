@@ -55,7 +55,7 @@ func Differences(was, is map[string]string) (faults []error) {
 
 // meaning gives the settings that can't change, by their flags.
 func (j Job) meaning() map[string]string {
-	rules, _ := j.Rules() // It has been validated.
+	rules, _ := RulesOf(j.Timing) // It has been validated.
 	list := func(items []string) string { return strings.Join(items, ", ") }
 	set := func(items []string) string { return list(slices.Sorted(slices.Values(items))) }
 	var joins []string

@@ -107,9 +107,9 @@ type Job struct {
 	Timing
 }
 
-// Rules gives the rules of time. Without a Window they have no windows, and
+// RulesOf gives the rules of time. Without a Window they have no windows, and
 // serve only to measure lateness.
-func (t Timing) Rules() (eventtime.Rules, error) {
+func RulesOf(t Timing) (eventtime.Rules, error) {
 	windows, err := eventtime.ParseWindows(cmp.Or(t.Window, "tumbling:1s"))
 	if err != nil {
 		return eventtime.Rules{}, fault.Errorf("window", "--window: %w", err)

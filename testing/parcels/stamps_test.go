@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+	"github.com/apache/beam/sdks/v2/go/pkg/beam/transforms/stats"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/runner"
@@ -155,4 +156,16 @@ func TestKafkaABoundedReadHasTheSameVerdictsByASecondTime(t *testing.T) {
 	_, err := runners.Run(t.Context(), d.p, runners.Options{})
 	must(t, err)
 	same(t, "the deliveries", "map[14:00:1 15:00:2 15:20:1]", fmt.Sprint(deliveries()))
+}
+
+func TestATopicClosesBeamsOwnWindows(t *testing.T) {
+	test := windowtest.New[Parcel](t).Add(parcel("10:00:10"), parcel("10:00:15")).Add(parcel("10:12")).Add(parcel("10:00:20"))
+	s, parcels := test.Stream()
+	split, err := transforms.SplitLate(s, parcels, bySending)
+	test.Must(err)
+	windowtest.ExpectLate(test, split.Late, parcel("10:00:20"))
+	windowtest.ExpectWindows(test, stats.Count(s, beam.ParDo(s, townOf, split.Timely)),
+		windowtest.Pane[string, int]{Window: windowtest.Window("10:00", "10:01"), Value: 2},
+		windowtest.Pane[string, int]{Window: windowtest.Window("10:12", "10:13"), Value: 1})
+	test.Run()
 }

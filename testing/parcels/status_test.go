@@ -15,8 +15,11 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
 	"github.com/tidemark-stream/tidemark/connectors/kafka"
+	"github.com/tidemark-stream/tidemark/connectors/pubsub"
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/runner/flinktest"
+	"github.com/tidemark-stream/tidemark/internal/stream/kafka/kafkatest"
+	"github.com/tidemark-stream/tidemark/internal/stream/pubsub/pubsubtest"
 	"github.com/tidemark-stream/tidemark/runners"
 	"github.com/tidemark-stream/tidemark/testing/windowtest"
 	"github.com/tidemark-stream/tidemark/transforms"
@@ -205,4 +208,38 @@ func TestKafkaWhatIsHealedIsNotLost(t *testing.T) {
 	same(t, "what nothing read", runners.Unread{Name: "delivered", Output: "late", Count: 1}, status.Unread[0])
 	same(t, "the watermark", windowtest.At("15:19:30"), status.Transforms[0].Watermark)
 	same(t, "the late and the healed", [2]int64{2, 1}, [2]int64{status.Transforms[0].Outcomes["late"], status.Transforms[0].Healed})
+}
+
+func TestASubscriptionCanBeWatched(t *testing.T) {
+	fake, o := pubsubtest.Start(t, "parcels"), new(onlooker)
+	t.Setenv("PUBSUB_EMULATOR_HOST", fake.Addr)
+	d := &depot{t: t}
+	d.p, d.s = beam.NewPipelineWithRoot()
+	options := pubsub.ReadOptions{Subscription: pubsubtest.Subscription("parcels"), Settle: 100 * time.Millisecond, AcknowledgeEarly: true}
+	parcels, err := pubsub.ReadAs(d.s, options, bySending)
+	must(t, err)
+	count(t, d.s, parcels.Elements, bySending)
+	_, err = transforms.Restamp(d.s, parcels.Elements, byDelivery)
+	fails(t, err, "a second subscription")
+	fake.Send("parcels", `{"sent":"2025-01-01T10:12:00Z"}`, "not JSON")
+	d.start(o.watching(runners.Options{}))
+	eventually(t, "the watermark", func() bool {
+		return o.heard("subscription parcels: 1 rejected element") == 1 && o.status().Transforms != nil && !o.status().Transforms[0].Watermark.IsZero()
+	})
+	same(t, "the watermark", windowtest.At("10:11:30"), o.status().Transforms[0].Watermark)
+	same(t, "the backlog", -1, o.status().Transforms[0].Backlog)
+}
+
+func TestKafkaABrokerThatIsAwayIsNamed(t *testing.T) {
+	d, o := &depot{t: t}, new(onlooker)
+	d.p, d.s = beam.NewPipelineWithRoot()
+	broker := kafkatest.StartFake(t)
+	topic := broker.Topic(1)
+	_, err := kafka.ReadAs(d.s, kafka.ReadOptions{Topics: []string{broker.Address(topic)}}, bySending)
+	must(t, err)
+	d.start(o.watching(runners.Options{}))
+	eventually(t, "the source", func() bool { return o.status().Sources != nil })
+	broker.Fake.Close()
+	eventually(t, "the outage", func() bool { return o.status().Sources[0].Unavailable })
+	same(t, "the warnings", 1, o.heard("topic "+topic+": connecting to"))
 }

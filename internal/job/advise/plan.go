@@ -62,14 +62,6 @@ type Charts struct {
 // ChartsOf decodes those of a report.
 func ChartsOf(report *Report) (Charts, error) { return wire.Decode[Charts](report.Charts) }
 
-// Finished gives the report of a job that has run.
-func (p *Plan) Finished() *Report {
-	if p.Draw {
-		p.Report.Charts = wire.Encode(p.Charts)
-	}
-	return &p.Report
-}
-
 // Program is the advise job.
 var Program = func() *tasks.Program[Plan] {
 	reading := tasks.Within(func(p *Plan) *scan.Plan { return &p.Scan }, scan.Steps(nil)...)
@@ -123,6 +115,9 @@ func (p *Plan) conclude(ctx context.Context) error {
 	a.Warnings = append(a.Warnings, in.Warnings...)
 	tasks.Count(ctx, map[string]int64{"read": in.Tally.Read, "rejected": in.Tally.Rejected, "out_of_order": a.OutOfOrder})
 	p.Report.Sent, p.Report.Tally, p.Report.RejectedBy, p.Report.Examples = in.Job.Spec.Sent, in.Tally, in.RejectedBy, in.Examples
+	if p.Draw {
+		p.Report.Charts = wire.Encode(p.Charts)
+	}
 	*p = Plan{Report: p.Report}
 	return nil
 }

@@ -45,7 +45,7 @@ func (m *idMachine) amend(e *event, frontier int64) error {
 		m.report.skip(kindFiltered, e)
 	case effect == record.Deletes:
 		m.report.Tally.Read++
-		m.report.Verdicts.Count(outcome)
+		folder.CountIn(&m.report.Verdicts, outcome)
 	default:
 		m.storing.pass(e, &entry)
 	}

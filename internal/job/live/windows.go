@@ -110,7 +110,7 @@ func (m *windowMachine) judged(row int32, verdict eventtime.Verdict) {
 		return
 	}
 	m.report.Tally.Read++
-	m.report.Verdicts.Count(verdict.Outcome)
+	folder.CountIn(&m.report.Verdicts, verdict.Outcome)
 	if verdict.Outcome != eventtime.Late {
 		return
 	}

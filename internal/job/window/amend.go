@@ -99,7 +99,7 @@ func (t amendTask) run(ctx context.Context) (result amendResult, err error) {
 		stored.outcome = ruling.Verdict.Outcome
 		if ruling.Replaced != nil {
 			hide(ruling.Replaced.Record)
-			result.Verdicts.Count(ruling.Replaced.Record.outcome)
+			folder.CountIn(&result.Verdicts, ruling.Replaced.Record.outcome)
 		}
 		switch {
 		case ruling.Duplicate:
@@ -110,7 +110,7 @@ func (t amendTask) run(ctx context.Context) (result amendResult, err error) {
 		case amendment.Effect == record.Filters:
 			result.Tally.Filtered++
 		case amendment.Effect == record.Deletes:
-			result.Verdicts.Count(stored.outcome)
+			folder.CountIn(&result.Verdicts, stored.outcome)
 		default:
 			return
 		}

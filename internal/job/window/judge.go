@@ -83,7 +83,7 @@ func (t judgeTask) combine(ctx context.Context, set *aggregate.Set, delays *dela
 		}
 		result.Verdicts.OnTime += int64(all - len(e.Rows))
 		partials.Judge(&e.Events, t.Job.Compiled.Grouped(), func(row int32, verdict eventtime.Verdict) {
-			result.Verdicts.Count(verdict.Outcome)
+			folder.CountIn(&result.Verdicts, verdict.Outcome)
 			if verdict.Outcome == eventtime.Late {
 				records.add(sideRecord{e.Place(row), e.Time[row], e.Watermark[row], verdict.LateBy})
 			}

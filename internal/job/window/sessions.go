@@ -115,7 +115,7 @@ func (t closeTask) judgeSessions(ctx context.Context, in spill.Inbox, to *output
 		return into
 	}
 	judged := func(row int32, verdict eventtime.Verdict) {
-		out.Verdicts.Count(verdict.Outcome)
+		folder.CountIn(&out.Verdicts, verdict.Outcome)
 		if verdict.Outcome == eventtime.Late {
 			key := string(feed.Keys.Of(row))
 			lateTimes[key] = append(lateTimes[key], feed.Time[row])

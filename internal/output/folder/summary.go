@@ -141,8 +141,8 @@ func (v *Verdicts) Add(other Verdicts) {
 	*v = Verdicts{v.OnTime + other.OnTime, v.Corrected + other.Corrected, v.Late + other.Late, v.Unwindowed + other.Unwindowed}
 }
 
-// Count counts one event.
-func (v *Verdicts) Count(outcome eventtime.Outcome) {
+// CountIn counts one event.
+func CountIn(v *Verdicts, outcome eventtime.Outcome) {
 	switch outcome {
 	case eventtime.OnTime:
 		v.OnTime++

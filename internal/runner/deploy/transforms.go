@@ -14,6 +14,7 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/typex"
 
 	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
+	"github.com/tidemark-stream/tidemark/internal/runner/watch"
 	"github.com/tidemark-stream/tidemark/internal/runner/layout"
 )
 
@@ -193,6 +194,9 @@ func shortName(step *graph.MultiEdge) string {
 }
 
 func fieldsOf(step *graph.MultiEdge) string {
+	if _, watched := receiver(step).(watch.Watched); watched { // Its probe is another at each start.
+		return ""
+	}
 	fields, _ := json.Marshal(receiver(step)) // Beam reports a DoFn that can't be encoded.
 	return string(fields)
 }
