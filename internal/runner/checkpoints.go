@@ -70,13 +70,16 @@ func scheduleOptions(interval time.Duration, attended bool, given map[string]str
 	}
 }
 
-// askForCheckpoints has Flink take one after another, until stop is called.
+// askForCheckpoints has Flink take one after another, until stop is called. That waits for a last one, unless it is slow, because
+// what a savepoint lets out is written only once the job resumes.
 func (j *flinkJob) askForCheckpoints(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
+	pausing, endPause := context.WithCancel(ctx)
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		for pause := j.checkpointEvery; gax.Sleep(ctx, pause) == nil; {
+		for pause, last := j.checkpointEvery, false; !last; {
+			last = gax.Sleep(pausing, pause) != nil
 			began := time.Now()
 			if err := j.checkpoint(ctx); err != nil {
 				jobLog.Info("asking for a checkpoint", "job", j.id, "error", err)
@@ -86,8 +89,12 @@ func (j *flinkJob) askForCheckpoints(ctx context.Context) (stop func()) {
 		}
 	}()
 	return func() {
-		cancel()
-		<-stopped
+		defer cancel()
+		endPause()
+		select {
+		case <-stopped:
+		case <-time.After(answerTime):
+		}
 	}
 }
 
