@@ -46,6 +46,7 @@ var suites = []suite{
 	{"library-stream", libraryStream},
 	{"library-kafka", kafkaSuite("The library from Kafka", libraryOnKafka)},
 	{"kafka", kafkaSuite("Live from Kafka", kafkaThroughput, kafkaLatency, kafkaTrickle)},
+	{"healing", kafkaSuite("Healing in a library pipeline", healingRate, healingMemory)},
 	{"joins", kafkaSuite("Joins, live from Kafka", lookupOnKafka, withinOnKafka)},
 	{"mending", mending},
 	{"job", kafkaSuite("A job file", fourReports, healingTime)},

@@ -29,8 +29,9 @@ var (
 	broker   = flag.String("broker", "", "the broker's HOST:PORT")
 	topic    = flag.String("topic", "", "the topic of events")
 	until    = flag.String("until", "", "end, or nothing to read it as a stream")
-	events   = flag.Int64("events", 0, "how many events there are")
+	events   = flag.Int64("events", 0, "how many events the hours will have")
 	lateness = flag.Duration("lateness", 0, "the allowed lateness")
+	healFor  = flag.Duration("heal-for", 0, "how long dead windows heal")
 	output   = flag.String("output", "", "the topic of minutes, which must exist")
 )
 
@@ -108,7 +109,7 @@ func run(options runners.Options) error {
 
 func build(s beam.Scope, results string) error {
 	address := "kafka://" + *broker + "/"
-	rules := transforms.Rules[Order]{Time: placed, Key: shopOf, Windows: eventtime.Tumbling(time.Minute), AllowedLateness: *lateness}
+	rules := transforms.Rules[Order]{Time: placed, Key: shopOf, Windows: eventtime.Tumbling(time.Minute), AllowedLateness: *lateness, HealFor: *healFor}
 	orders, err := kafka.ReadAs[Order](s, kafka.ReadOptions{Topics: []string{address + *topic}, Until: *until}, rules)
 	if err != nil {
 		return err
@@ -130,13 +131,20 @@ func build(s beam.Scope, results string) error {
 // collect reads the hours until they have every event.
 func collect(ctx context.Context, client *kgo.Client) error {
 	counted, first, last := int64(0), int64(math.MaxInt64), time.Time{}
+	type hour struct {
+		key   string
+		start int64
+	}
+	orders := map[hour]int64{}
 	for counted < *events && ctx.Err() == nil {
 		for record := range client.PollFetches(ctx).RecordsAll() {
 			var pane transforms.Pane[Revenue]
 			if err := json.Unmarshal(record.Value, &pane); err != nil {
 				return err
 			} else if pane.Key != "end" {
-				counted, first, last = counted+pane.Value.Orders, min(first, pane.Value.FirstRead), record.Timestamp
+				row := hour{pane.Key, pane.Window.Start}
+				counted, orders[row] = counted+pane.Value.Orders-orders[row], pane.Value.Orders
+				first, last = min(first, pane.Value.FirstRead), record.Timestamp
 			}
 		}
 	}
