@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -56,6 +57,14 @@ func (d database) rows(table string) []string {
 	return rows
 }
 
+// total is quicker than rows, and 0 where that gives none.
+func (d database) total(table string) (orders int) {
+	if sums, _ := d.query("select coalesce(sum(orders), 0)::text from " + table); sums != nil {
+		orders, _ = strconv.Atoi(sums[0])
+	}
+	return orders
+}
+
 // A healingShop feeds the example, and knows the batch answer.
 type healingShop struct {
 	*kafkaShop
@@ -67,15 +76,17 @@ type healingShop struct {
 func newHealingShop(t *testing.T) *healingShop {
 	t.Helper()
 	k := &kafkaShop{shopFloor: newShopFloor(partitions, 10*time.Minute), t: t, broker: kafkatest.Start(t)}
-	k.topic = k.broker.Topic(partitions)
+	k.topic, k.shops = k.broker.Topic(partitions), 30
 	k.broker.Create(k.topic+"-aside", 1)
 	return &healingShop{kafkaShop: k, database: startDatabase(t), t: t}
 }
 
 func (h *healingShop) flags() []string { return append(h.kafkaShop.flags(), "--database", h.URL) }
 
-func (h *healingShop) produce(records int) {
-	partition, values := h.random.IntN(partitions), []string(nil)
+func (h *healingShop) produce(records int) { h.produceIn(h.random.IntN(partitions), records) }
+
+func (h *healingShop) produceIn(partition, records int) {
+	var values []string
 	for range records {
 		rejected := h.rejected
 		values = append(values, h.next(partition))
@@ -114,7 +125,10 @@ func (h *healingShop) answer(length time.Duration, sessions bool, from int64) (r
 func (h *healingShop) awaitRows(program *launch, table string, want []string) {
 	h.t.Helper()
 	deadline := time.Now().Add(5 * time.Minute)
-	program.await("the table "+table+" had healed", func() bool { return slices.Equal(want, h.rows(table)) || time.Now().After(deadline) })
+	program.await("the table "+table+" had healed", func() bool {
+		time.Sleep(time.Duration(len(want)) * 10 * time.Microsecond) // Or the asking would slow the job.
+		return slices.Equal(want, h.rows(table)) || time.Now().After(deadline)
+	})
 	if diff := gocmp.Diff(want, h.rows(table)); diff != "" {
 		h.t.Fatalf("the table %s (-want +got):\n%.3000s", table, diff)
 	}
@@ -164,7 +178,7 @@ func TestKafkaTheExampleHealsItsTablesThroughKills(t *testing.T) {
 	kills, _ := faults()
 	for range kills {
 		program := example.start(t, h.flags()...)
-		h.feed(program, 1+h.random.IntN(30), "the next kill", func() bool { return len(h.rows("minutes")) > 0 })
+		h.feed(program, 1+h.random.IntN(30), "the next kill", func() bool { return h.total("minutes") > 0 })
 		check(t, program.Process.Kill())
 		<-program.ended
 	}
@@ -233,6 +247,9 @@ func TestKafkaSoakOfTheExampleOnFlink(t *testing.T) {
 	}
 	check(t, asModule("examples/revenue", dir))
 	copied := executable(func() (string, error) { return filepath.Join(dir, "program"), nil })
+	for partition := range partitions { // That makes enough dead windows for each shard to keep some in files.
+		h.produceIn(partition, 30_000)
+	}
 	var program *launch
 	for i, b := range slices.Concat([]build{{parallelism: "1"}}, deployed) {
 		if program != nil {
@@ -240,9 +257,9 @@ func TestKafkaSoakOfTheExampleOnFlink(t *testing.T) {
 			h.produce(100)
 		}
 		rebuild(t, dir, b.edits)
-		before := h.rows("minutes")
+		before := h.total("minutes")
 		program = copied.start(t, slices.Concat(h.flags(), flink, []string{"--parallelism", b.parallelism})...)
-		h.feed(program, 1, "the table had changed", func() bool { return !slices.Equal(before, h.rows("minutes")) })
+		h.feed(program, 1, "the table had changed", func() bool { return h.total("minutes") > before })
 		dead := map[int]bool{}
 		for range kills / (1 + len(deployed)) {
 			h.killWorker(program, dead)
@@ -253,7 +270,7 @@ func TestKafkaSoakOfTheExampleOnFlink(t *testing.T) {
 			check(t, h.Start())
 		}
 	}
-	h.feed(program, 1, "the new aggregate had results", func() bool { return len(h.rows("quarters")) > 0 })
+	h.feed(program, 1, "the new aggregate had results", func() bool { return h.total("quarters") > 0 })
 	h.awaitBatchAnswer(program)
 	first, err := h.query("select (1000 * extract(epoch from min(window_start)))::bigint::text from quarters")
 	check(t, err)
@@ -262,5 +279,8 @@ func TestKafkaSoakOfTheExampleOnFlink(t *testing.T) {
 	check(t, err)
 	h.awaitRows(program, "quarters", h.answer(15*time.Minute, false, from))
 	program.interrupt()
+	if files, _ := filepath.Glob(filepath.Join(flink[slices.Index(flink, "--state-dir")+1], "dead-windows", "*", "*.windows")); len(files) == 0 {
+		t.Error("no dead window has left memory")
+	}
 	t.Logf("%d kills and %d builds: %d orders gave %d minutes, %d hours and %d rushes", kills, len(deployed), len(h.orders), len(h.rows("minutes")), len(h.rows("hours")), len(h.rows("rushes")))
 }

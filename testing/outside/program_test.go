@@ -221,13 +221,14 @@ var (
 type shopFloor struct {
 	random *rand.Rand
 	clocks []time.Time
+	shops  int
 	// whole has every order that can be read, however late.
 	whole    table
 	rejected int
 }
 
 func newShopFloor(partitions int, apart time.Duration) *shopFloor {
-	f := &shopFloor{random: rand.New(rand.NewPCG(1, 2)), whole: table{}}
+	f := &shopFloor{random: rand.New(rand.NewPCG(1, 2)), shops: 5, whole: table{}}
 	for n := range partitions {
 		f.clocks = append(f.clocks, firstTime.Add(time.Duration(n)*apart))
 	}
@@ -238,7 +239,7 @@ func newShopFloor(partitions int, apart time.Duration) *shopFloor {
 // hundred is to be rejected.
 func (f *shopFloor) next(partition int) string {
 	f.clocks[partition] = f.clocks[partition].Add(time.Duration(f.random.IntN(20_000)) * time.Millisecond)
-	o := order{Placed: f.clocks[partition], Shop: fmt.Sprint("shop-", f.random.IntN(5)), Amount: float64(1+f.random.IntN(1_000_000)) / 100}
+	o := order{Placed: f.clocks[partition], Shop: fmt.Sprint("shop-", f.random.IntN(f.shops)), Amount: float64(1+f.random.IntN(1_000_000)) / 100}
 	switch {
 	case f.random.IntN(100) == 0:
 		f.rejected++
