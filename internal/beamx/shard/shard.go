@@ -6,6 +6,8 @@
 package shard
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -134,6 +136,10 @@ type shardFn struct {
 	// A bundle has its shards to itself, so these hold until it ends.
 	heads map[int64]*head
 	armed map[armedTimer]bool
+	// unwritten has the shards whose heads have changed.
+	unwritten map[int64]*store
+	// movedFrom has the watermark that a shard's machine last heard of, if timers have moved it since.
+	movedFrom map[int64]int64
 }
 
 type armedTimer struct {
@@ -164,11 +170,29 @@ func (f *shardFn) Setup() (err error) {
 
 func (f *shardFn) StartBundle(emitter) {
 	f.heads, f.armed = map[int64]*head{}, map[armedTimer]bool{}
+	f.unwritten, f.movedFrom = map[int64]*store{}, map[int64]int64{}
+}
+
+// FinishBundle uses the state providers of earlier calls, which last as long as their bundle.
+func (f *shardFn) FinishBundle(emit emitter) error {
+	for _, shard := range slices.Sorted(maps.Keys(f.unwritten)) {
+		store := f.unwritten[shard]
+		if err := f.catchUp(store, emit); err != nil {
+			return cause.Mark(err)
+		}
+		if err := store.writeHead(); err != nil {
+			return cause.Mark(err)
+		}
+	}
+	return nil
 }
 
 func (f *shardFn) ProcessElement(at beam.EventTime, sp state.Provider, tp timers.Provider, shard int64, block []byte, emit emitter) error {
 	store, err := f.open(sp, shard)
 	if err != nil {
+		return cause.Mark(err)
+	}
+	if err := f.catchUp(store, emit); err != nil {
 		return cause.Mark(err)
 	}
 	clock := f.Options.Clock
@@ -191,7 +215,7 @@ func (f *shardFn) ProcessElement(at beam.EventTime, sp state.Provider, tp timers
 	return store.close(store.apply(core.Step{Watermark: store.Watermark, Block: block, Early: store.takeEarly()}, emitAt(at, emit)))
 }
 
-func (f *shardFn) OnTimer(held beam.EventTime, sp state.Provider, tp timers.Provider, shard int64, timer timers.Context, emit emitter) error {
+func (f *shardFn) OnTimer(held beam.EventTime, sp state.Provider, tp timers.Provider, shard int64, timer timers.Context, _ emitter) error {
 	// The SDK fires a timer in the bundle that set it only when a later one is about to fire. That one will do.
 	if f.armed[armedTimer{shard, timer.Tag}] {
 		return nil
@@ -206,15 +230,27 @@ func (f *shardFn) OnTimer(held beam.EventTime, sp state.Provider, tp timers.Prov
 	if timer.Tag != clock.timing().tag(lowestBit(tick)) || clock.watermark(tick) <= store.Watermark {
 		return store.close(nil)
 	}
-	out := emitAt(clock.hold(store.Watermark), emit)
+	if _, moved := f.movedFrom[shard]; !moved {
+		f.movedFrom[shard] = store.Watermark
+	}
 	store.Watermark, store.changed = clock.watermark(tick), true
 	f.arm(tp, shard, clock.ticksAfter(tick))
-	early := store.takeEarly()
-	if early || f.Options.EveryTick || store.Stateful && store.Due <= store.Watermark {
-		err = store.apply(core.Step{Watermark: store.Watermark, Early: early}, out)
+	return store.close(nil)
+}
+
+// catchUp gives a machine one step for all the timers that have fired since its last, because each step is a write to the state.
+func (f *shardFn) catchUp(s *store, emit emitter) (err error) {
+	from, moved := f.movedFrom[s.shard]
+	if !moved {
+		return nil
 	}
-	f.mark(shard, store.Watermark, emit)
-	return store.close(err)
+	delete(f.movedFrom, s.shard)
+	early := s.takeEarly()
+	if early || f.Options.EveryTick || s.Stateful && s.Due <= s.Watermark {
+		err = s.apply(core.Step{Watermark: s.Watermark, Early: early}, emitAt(f.Options.Clock.hold(from), emit))
+	}
+	f.mark(s.shard, s.Watermark, emit)
+	return err
 }
 
 // retime replaces the timers of a build with another allowed lateness. They would fire too soon or too late.

@@ -132,6 +132,9 @@ func applyInBundle(t *testing.T, program Program, sp state.Provider, step core.S
 	if err == nil {
 		err = store.close(store.apply(step, func(_ int, block []byte) { emitted = block }))
 	}
+	if err == nil {
+		err = fn.FinishBundle(nil)
+	}
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -83,13 +83,18 @@ func (f *shardFn) open(sp state.Provider, shard int64) (*store, error) {
 	return s, nil
 }
 
-// close writes the head, unless the call has failed with err.
+// close leaves the head to be written when the bundle ends, unless the call has failed with err. A write takes two calls to the
+// runner, and a jump of the watermark fires dozens of a shard's timers in each bundle.
 func (s *store) close(err error) error {
 	if err == nil && s.changed {
-		data, _ := binary.Append(nil, binary.BigEndian, s.head)
-		err = s.fn.Head.Write(s.sp, data)
+		s.fn.unwritten[s.shard] = s
 	}
 	return cause.Mark(err)
+}
+
+func (s *store) writeHead() error {
+	data, _ := binary.Append(nil, binary.BigEndian, s.head)
+	return s.fn.Head.Write(s.sp, data)
 }
 
 func (s *store) apply(step core.Step, emit core.Emit) error {
