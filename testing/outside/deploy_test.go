@@ -105,10 +105,8 @@ func (x *tills) counts(key func(sale) string, length time.Duration, from time.Ti
 func TestKafkaAChangedProgramResumesOrIsRefusedOnFlink(t *testing.T) {
 	x := newTills(t)
 	run := func(edits string, parallelism int, meanwhile func(*launch)) {
-		began := time.Now()
 		program := x.start(edits, "--parallelism", strconv.Itoa(parallelism))
 		x.sell(program, 0)
-		t.Logf("with the edits %q, the first results took %v", edits, time.Since(began).Round(time.Second))
 		if meanwhile != nil {
 			meanwhile(program)
 		}

@@ -15,6 +15,8 @@ import (
 
 // A Moving is a [Feed] whose start may depend on when it is first opened.
 type Moving interface {
+	// The declaration tells the feed from others. Its fields can't, since some are new in each run.
+	Declaring
 	StartMoves() bool
 	// StartNow gives the position at which one of so many parts would start now.
 	StartNow(ctx context.Context, part, parts int) ([]byte, error)
@@ -30,7 +32,7 @@ func (f *pollFn) Pin(ctx context.Context, dir string) error {
 	if err != nil || !mayMove || !moving.StartMoves() {
 		return err
 	}
-	path := storage.Join(dir, fmt.Sprintf("source-%.8x", sha256.Sum256(fmt.Append(nil, f.Feed.JSON, f.Parts))))
+	path := storage.Join(dir, fmt.Sprintf("source-%.8x", sha256.Sum256(fmt.Append(nil, moving.Declaration(), f.Parts))))
 	stored, err := storage.ReadFile(ctx, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return f.pinNow(ctx, moving, path)

@@ -118,7 +118,9 @@ func TestEachTransformKeepsItsOwnStateOrTheChangeIsRefused(t *testing.T) {
 			p.aggregate("b", "b", in, windows(time.Minute))
 			p.aggregate("a", "", in, windows(time.Minute))
 		}, ""},
-		"a new setting that is zero": {one, func(p program) { p.aggregate("a", "", p.source("x"), windows(time.Minute), adapt.Setting{Name: "new", Value: false}) }, ""},
+		"a new setting that is zero": {one, func(p program) {
+			p.aggregate("a", "", p.source("x"), windows(time.Minute), adapt.Setting{Name: "new", Value: false})
+		}, ""},
 		"swapping twins":             {filtered("a", "b"), filtered("b", "a"), ""},
 		"adding a twin first":        {filtered("a"), filtered("b", "a"), ""},
 		"changing around one twin":   {filtered("a", "b"), filtered("b", "a2"), ""},

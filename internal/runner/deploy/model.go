@@ -201,7 +201,9 @@ func encodeAddedDoFns() (addedDoFns, error) {
 	}
 	encoded, err := graphx.Marshal(steps, &graphx.Options{Environment: new(pipepb.Environment)})
 	find := func(doFn any) *pipepb.PTransform {
-		at := slices.IndexFunc(steps, func(step *graph.MultiEdge) bool { return step.DoFn != nil && step.DoFn.Name() == reflectx.FunctionName(doFn) })
+		at := slices.IndexFunc(steps, func(step *graph.MultiEdge) bool {
+			return step.DoFn != nil && step.DoFn.Name() == reflectx.FunctionName(doFn)
+		})
 		return encoded.GetComponents().GetTransforms()[idOf(steps[at])]
 	}
 	return addedDoFns{find(passImpulse), find(dropImpulse), find(passBlock)}, err

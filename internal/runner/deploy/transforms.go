@@ -14,8 +14,8 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/typex"
 
 	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
-	"github.com/tidemark-stream/tidemark/internal/runner/watch"
 	"github.com/tidemark-stream/tidemark/internal/runner/layout"
+	"github.com/tidemark-stream/tidemark/internal/runner/watch"
 )
 
 // A transform is a part of a pipeline that keeps something. That is the state of its steps, or the fact that its impulses have fired.
