@@ -126,7 +126,7 @@ func (a *aggregator[T, A, V]) judged(row int32, verdict eventtime.Verdict) {
 func (a *aggregator[T, A, V]) late(e *blocks.Event, verdict eventtime.Verdict) {
 	key, missed := string(e.Key), a.Missed(e.Time, verdict)
 	a.verdicts.Count(e, eventtime.Late, &a.rules)
-	if a.heals(e, missed[0], &a.rules) && a.healer.Has(missed[0]) && !(e.Unchecked && e.Time < a.healer.IDsFrom) {
+	if a.heals(e, missed[0], &a.rules) && a.healer.Has(missed[0]) && (!e.Unchecked || e.Time >= a.healer.IDsFrom) {
 		a.verdicts.SetHealed(verdict.LateBy)
 		a.healer.Add(key, e.Time, missed, a.stateOfLate(e))
 		return

@@ -121,11 +121,10 @@ func (h *Healer) Add(key string, t int64, missed []eventtime.Window, state []byt
 		h.Waiting[key] = map[eventtime.Window][][]byte{}
 	}
 	for _, window := range missed {
-		pieces := append(h.Waiting[key][window], state)
-		if len(pieces) >= mostPieces {
-			pieces = [][]byte{h.accumulators.MergeStates(pieces)}
+		waiting := h.Waiting[key]
+		if waiting[window] = append(waiting[window], state); len(waiting[window]) >= mostPieces {
+			waiting[window] = [][]byte{h.accumulators.MergeStates(waiting[window])}
 		}
-		h.Waiting[key][window] = pieces
 	}
 	if h.rules.Fill > 0 {
 		spans := h.filling[key]
