@@ -75,6 +75,7 @@ func (o Options) runJob(ctx context.Context, server jobpb.JobServiceClient, p *b
 		return nil, err
 	}
 	if o.environmentType() == loopbackEnvironment {
+		beam.PipelineOptions.Set(runnerOption, o.name())
 		// The workers outlive ctx until the job is cancelled, or the runner would take their end for a failure.
 		workers, err := extworker.StartLoopback(context.WithoutCancel(ctx), 0)
 		if err != nil {
@@ -167,6 +168,7 @@ func (o Options) pipelineOptions(jobName string, stateful bool) (*structpb.Struc
 	for name, value := range beam.PipelineOptions.Export().Options {
 		forWorkers[name] = value
 	}
+	forWorkers[runnerOption] = o.name()
 	if timeout := o.Beam["element_processing_timeout"]; timeout != "" {
 		forWorkers["element_processing_timeout"] = timeout
 	}
