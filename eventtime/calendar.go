@@ -3,30 +3,21 @@ package eventtime
 import (
 	"fmt"
 	"time"
-	_ "time/tzdata" // Workers may have no zone database.
+
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 const (
-	dayMillis = int64(day / time.Millisecond)
+	dayMillis = int64(24 * time.Hour / time.Millisecond)
 	// Week 0 starts on Monday 1969-12-29, three days before the epoch.
 	epochWeekday = 3
 	// Past this, time.Time overflows. No event is dated so far out, only the ends of time.
 	calendarReach = 1 << 50
 )
 
-// LoadZone finds a time zone by its IANA name. It refuses "Local", which would
-// mean something else on each worker.
-func LoadZone(name string) (*time.Location, error) {
-	zone, err := time.LoadLocation(name)
-	if err != nil || name == "Local" {
-		return nil, fmt.Errorf("unknown time zone %q; name one like UTC or Europe/Copenhagen", name)
-	}
-	return zone, nil
-}
-
 // checkZone refuses a zone whose name, which is all that workers get, stands for other offsets.
 func checkZone(zone *time.Location) error {
-	named, err := LoadZone(zone.String())
+	named, err := timetext.LoadZone(zone.String())
 	if err != nil {
 		return err
 	}

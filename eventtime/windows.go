@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // maxWindowsPerEvent limits how far sliding windows overlap: size over slide.
@@ -35,28 +37,7 @@ func (w Window) Hull(other Window) Window {
 }
 
 func (w Window) String() string {
-	return "[" + FormatTime(w.Start) + ", " + FormatTime(w.End) + ")"
-}
-
-// FormatTime writes t in RFC 3339, in UTC, with three decimals.
-func FormatTime(t int64) string {
-	return time.UnixMilli(t).UTC().Format("2006-01-02T15:04:05.000Z")
-}
-
-// ParseTime reads what [FormatTime] wrote. A window's bound may lie outside the years that RFC 3339 has.
-func ParseTime(text []byte) (int64, error) {
-	var t time.Time
-	err := t.UnmarshalText(text)
-	if err == nil {
-		return t.UnixMilli(), nil
-	}
-	var year, month, day, hour, minute, second, ms int
-	_, _ = fmt.Sscanf(string(text), "%d-%d-%dT%d:%d:%d.%dZ", &year, &month, &day, &hour, &minute, &second, &ms)
-	far := time.Date(year, time.Month(month), day, hour, minute, second, ms*1e6, time.UTC).UnixMilli()
-	if FormatTime(far) != string(text) {
-		return 0, err
-	}
-	return far, nil
+	return "[" + timetext.FormatTime(w.Start) + ", " + timetext.FormatTime(w.End) + ")"
 }
 
 // A Span is a run of consecutive windows, by number: From up to, but not
@@ -169,7 +150,7 @@ func checkLength(name string, d time.Duration) error {
 	if d == Unlimited {
 		return fmt.Errorf("%s can't be unlimited", name)
 	}
-	return checkDuration(name, d, time.Millisecond)
+	return timetext.CheckDuration(name, d, time.Millisecond)
 }
 
 // PerEvent is the most windows that one event can be in.
@@ -209,4 +190,14 @@ func (w Windows) firstEndingAfter(t int64) int64 {
 		return w.calendarNumber(t)
 	}
 	return floorDiv(t-w.offset.Milliseconds()-w.size.Milliseconds(), w.slide.Milliseconds()) + 1
+}
+
+// floorDiv rounds down, where Go's division rounds towards zero and so is
+// wrong before 1970.
+func floorDiv(a, b int64) int64 {
+	quotient := a / b
+	if a%b < 0 {
+		quotient--
+	}
+	return quotient
 }

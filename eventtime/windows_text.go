@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // ParseWindows reads "tumbling:1m", "sliding:10m/1m", "session:30m", or "day",
@@ -14,21 +16,21 @@ func ParseWindows(text string) (Windows, error) {
 	var err error
 	switch w.kind {
 	case KindTumbling:
-		w.size, err = ParseDuration(argument)
+		w.size, err = timetext.ParseDuration(argument)
 		w.slide = w.size
 	case KindSession:
-		w.size, err = ParseDuration(argument)
+		w.size, err = timetext.ParseDuration(argument)
 	case KindSliding:
 		size, slide, found := strings.Cut(argument, "/")
 		if !found {
 			return Windows{}, fmt.Errorf("%q needs a size and a slide, as in sliding:10m/1m", text)
 		}
 		var slideErr error
-		w.size, err = ParseDuration(size)
-		w.slide, slideErr = ParseDuration(slide)
+		w.size, err = timetext.ParseDuration(size)
+		w.slide, slideErr = timetext.ParseDuration(slide)
 		err = errors.Join(err, slideErr)
 	case KindDay, KindWeek, KindMonth:
-		w.zone, err = LoadZone(strings.TrimSpace(argument))
+		w.zone, err = timetext.LoadZone(strings.TrimSpace(argument))
 	default:
 		err = fmt.Errorf("%q is not a window; write one like tumbling:1m, sliding:10m/1m, session:30m or day:Europe/Copenhagen", text)
 	}
@@ -46,9 +48,9 @@ func (w Windows) String() string {
 	case w.zone != nil:
 		return string(w.kind) + ":" + w.zone.String()
 	case w.kind == KindSliding:
-		return string(w.kind) + ":" + FormatDuration(w.size) + "/" + FormatDuration(w.slide)
+		return string(w.kind) + ":" + timetext.FormatDuration(w.size) + "/" + timetext.FormatDuration(w.slide)
 	}
-	return string(w.kind) + ":" + FormatDuration(w.size)
+	return string(w.kind) + ":" + timetext.FormatDuration(w.size)
 }
 
 const offsetMark = " offset "
@@ -58,7 +60,7 @@ func (w Windows) MarshalText() ([]byte, error) {
 	if w.offset == 0 {
 		return []byte(w.String()), nil
 	}
-	return []byte(w.String() + offsetMark + FormatDuration(w.offset)), nil
+	return []byte(w.String() + offsetMark + timetext.FormatDuration(w.offset)), nil
 }
 
 // UnmarshalText reads what MarshalText wrote.
@@ -73,7 +75,7 @@ func (w *Windows) UnmarshalText(text []byte) error {
 		return err
 	}
 	offset, earlier := strings.CutPrefix(offset, "-")
-	if w.offset, err = ParseDuration(offset); earlier {
+	if w.offset, err = timetext.ParseDuration(offset); earlier {
 		w.offset = -w.offset
 	}
 	return err

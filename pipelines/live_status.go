@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/outage"
 	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	"github.com/tidemark-stream/tidemark/internal/stream/follow"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // A LiveStatus is how a live job stands, as of its last commit.
@@ -59,11 +59,11 @@ func (s LiveStatus) Rejections() []RejectedExample {
 func (s LiveStatus) String() string {
 	watermark := "no watermark yet"
 	if !s.Watermark.IsZero() {
-		lag := eventtime.FormatDuration(s.Lag.Abs().Truncate(time.Second)) + " behind"
+		lag := timetext.FormatDuration(s.Lag.Abs().Truncate(time.Second)) + " behind"
 		if s.Lag < 0 {
 			lag = strings.Replace(lag, "behind", "ahead", 1)
 		}
-		watermark = fmt.Sprintf("watermark %s (%s)", eventtime.FormatTime(s.Watermark.UnixMilli()), lag)
+		watermark = fmt.Sprintf("watermark %s (%s)", timetext.FormatTime(s.Watermark.UnixMilli()), lag)
 	}
 	parts := []string{
 		textfmt.Number(s.Summary.Read) + " read", textfmt.Number(int64(s.Rate+0.5)) + "/s", watermark,

@@ -17,6 +17,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // Advice is how much lateness some elements need. RecommendedMillis is the value to use, AllowedLatenessMillis the
@@ -66,7 +67,7 @@ func decodeAdvice(data []byte) (a Advice, err error) {
 // are not used. Duplicates and rejected elements are left out.
 func Advise[T any](s beam.Scope, input beam.PCollection, rules Rules[T], target float64) (beam.PCollection, error) {
 	question := advice.Question{
-		Rules:  eventtime.Rules{Windows: rules.Windows, LateRule: rules.LateRule},
+		Rules:  windowing.Rules{Windows: rules.Windows, LateRule: rules.LateRule},
 		Target: cmp.Or(advice.Target(target), advice.DefaultTarget), HasArrival: rules.Arrival != nil,
 	}
 	s = s.Scope("tidemark.Advise")
@@ -120,7 +121,7 @@ func (f *measureFn) StartBundle(func([]byte)) { f.meter, f.rejected = advice.New
 
 func (f *measureFn) ProcessElement(block []byte, _ func([]byte)) error {
 	f.meter.Skip()
-	return blocks.EachStamped(block, eventtime.Rules{}, func(e *blocks.Event) {
+	return blocks.EachStamped(block, windowing.Rules{}, func(e *blocks.Event) {
 		if e.Rejection != nil {
 			f.rejected++
 		} else if !e.Duplicate {

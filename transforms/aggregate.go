@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // Aggregated is what [Aggregate] gives. All of it is in the global window.
@@ -114,7 +115,7 @@ func buildAggregate[T, A, V any](s beam.Scope, input beam.PCollection, rules Rul
 // An aggregation is the program of Aggregate and RollUp.
 type aggregation[T, A, V any] struct {
 	Folding    folding
-	Rules      eventtime.Rules
+	Rules      windowing.Rules
 	EarlyAfter int
 	EarlyEvery time.Duration
 	// PerKey and IdleAfter are the rules' WatermarkPerKey and KeyIdleAfter.

@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/heal"
 	"github.com/tidemark-stream/tidemark/internal/core"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // An aggregator runs the windows operator in one shard of a stream.
@@ -20,7 +21,7 @@ type aggregator[T, A, V any] struct {
 	*core.Windows[contents[A]]
 	*combiner[T, A, V]
 	feed     *core.Feed[blocks.Event]
-	rules    eventtime.Rules
+	rules    windowing.Rules
 	perKey   bool
 	verdicts blocks.Verdicts
 	// reports have come with the step's events, and are to be passed on.
@@ -102,19 +103,19 @@ func (a *aggregator[T, A, V]) receive(e *blocks.Event) {
 
 var errOvertaken = errors.New("the runner has let its watermark overtake elements that were on time")
 
-func (a *aggregator[T, A, V]) judged(row int32, verdict eventtime.Verdict) {
+func (a *aggregator[T, A, V]) judged(row int32, verdict windowing.Verdict) {
 	e := &a.feed.Payload[row]
 	e.Watermark, a.greatest = a.feed.Watermark[row], max(a.greatest, e.Time)
-	if a.healer != nil && e.ID != (wire.Hash{}) && verdict.Outcome != eventtime.Unwindowed {
+	if a.healer != nil && e.ID != (wire.Hash{}) && verdict.Outcome != windowing.Unwindowed {
 		a.healer.KeepID(e.ID, e.Time)
 	}
 	isElement := !a.OfStates && !a.OfVersions && !e.Combined
 	switch {
-	case isElement && verdict.Outcome == eventtime.Late:
+	case isElement && verdict.Outcome == windowing.Late:
 		a.late(e, verdict)
 	case isElement:
 		a.verdicts.Record(e, verdict, a.Judge, &a.rules)
-	case verdict.Outcome != eventtime.Late:
+	case verdict.Outcome != windowing.Late:
 	case a.OfStates && e.Combined && a.healer != nil:
 		a.healer.Add(string(e.Key), e.Time, a.Missed(e.Time, verdict), slices.Clone(e.Body))
 	default:
@@ -123,9 +124,9 @@ func (a *aggregator[T, A, V]) judged(row int32, verdict eventtime.Verdict) {
 }
 
 // late heals the windows that an element has missed, or else sets it aside.
-func (a *aggregator[T, A, V]) late(e *blocks.Event, verdict eventtime.Verdict) {
+func (a *aggregator[T, A, V]) late(e *blocks.Event, verdict windowing.Verdict) {
 	key, missed := string(e.Key), a.Missed(e.Time, verdict)
-	a.verdicts.Count(e, eventtime.Late, &a.rules)
+	a.verdicts.Count(e, windowing.Late, &a.rules)
 	if a.heals(e, missed[0], &a.rules) && a.healer.Has(missed[0]) && (!e.Unchecked || e.Time >= a.healer.IDsFrom) {
 		a.verdicts.SetHealed(verdict.LateBy)
 		a.healer.Add(key, e.Time, missed, a.stateOfLate(e))
@@ -160,11 +161,11 @@ func (a *aggregator[T, A, V]) MissedUntil(t int64) {
 func (a *aggregator[T, A, V]) missed(key []byte, window eventtime.Window) {
 	a.awaited.add(string(key), window)
 	if a.GivesStates {
-		a.results.Add(string(key), eventtime.Pane[[]byte]{Window: window, Timing: blocks.MissedInRollUp})
+		a.results.Add(string(key), windowing.Pane[[]byte]{Window: window, Timing: blocks.MissedInRollUp})
 	}
 }
 
-func (a *aggregator[T, A, V]) Dead(key string, state eventtime.State[contents[A]]) {
+func (a *aggregator[T, A, V]) Dead(key string, state windowing.State[contents[A]]) {
 	a.awaited.remove(key, state.Window)
 	a.combiner.Dead(key, state)
 	a.lastDead = max(a.lastDead, state.Window.End)

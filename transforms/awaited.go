@@ -8,6 +8,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/heal"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // awaited has the windows whose State a [Replay] will wait for.
@@ -21,7 +22,7 @@ type awaited struct {
 	windows map[keyedWindow]bool
 	// due is the stream's watermark at which some may have died.
 	due    int64
-	rules  eventtime.Rules
+	rules  windowing.Rules
 	alive  heal.Alive
 	perKey bool
 }
@@ -31,7 +32,7 @@ type keyedWindow struct {
 	Window eventtime.Window
 }
 
-func newAwaited(rules eventtime.Rules, alive heal.Alive, perKey bool) awaited {
+func newAwaited(rules windowing.Rules, alive heal.Alive, perKey bool) awaited {
 	return awaited{windows: map[keyedWindow]bool{}, due: eventtime.EndOfTime, rules: rules, alive: alive, perKey: perKey}
 }
 
@@ -80,7 +81,7 @@ func (a *awaited) giveEmpty(watermark int64, results *blocks.Results) {
 		}
 		delete(a.windows, w)
 		if !a.overlapped(w.Key, w.Window) {
-			results.Add(w.Key, eventtime.Pane[[]byte]{Window: w.Window, Value: []byte{labelledState}})
+			results.Add(w.Key, windowing.Pane[[]byte]{Window: w.Window, Value: []byte{labelledState}})
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // bounded aggregates stamped runs, and gives reports. It has three ways, from the one that shuffles least:
@@ -57,7 +58,7 @@ type precombineFn[T, A, V any] struct {
 	Host    blocks.Host
 
 	combiner *combiner[T, A, V]
-	judge    *eventtime.Judge
+	judge    *windowing.Judge
 	verdicts blocks.Verdicts
 	partials core.Combiner[contents[A]]
 	feed     *core.Feed[blocks.Event]
@@ -76,7 +77,7 @@ type fragment[A any] struct {
 }
 
 func (f *precombineFn[T, A, V]) Setup(ctx context.Context) (err error) {
-	f.judge = eventtime.NewJudge(f.Program.Rules)
+	f.judge = windowing.NewJudge(f.Program.Rules)
 	f.combiner, err = newCombiner[T, A, V](ctx, f.Program.Folding, false)
 	return cause.Mark(err)
 }
@@ -95,7 +96,7 @@ func (f *precombineFn[T, A, V]) StartBundle(ctx context.Context, _ blocks.Send, 
 }
 
 func (f *precombineFn[T, A, V]) combine(events *core.Events) error {
-	f.partials.Judge(events, false, func(row int32, verdict eventtime.Verdict) {
+	f.partials.Judge(events, false, func(row int32, verdict windowing.Verdict) {
 		if e := &f.feed.Payload[row]; !e.Combined && !f.combiner.OfStates {
 			f.combiner.recordBounded(&f.verdicts, e, verdict, f.judge, &f.Program.Rules)
 		}
@@ -182,7 +183,7 @@ func (f *precombineFn[T, A, V]) addToSession(e *blocks.Event, send blocks.Send) 
 		*latest = fragment[A]{blocks.Event{Order: e.Order, Watermark: e.Watermark, Key: e.Key, Combined: true, Last: e.Time}, f.combiner.New()}
 	}
 	latest.Time, latest.Last, latest.value = min(latest.Time, e.Time), max(latest.Last, e.Time), f.combiner.add(latest.value, e.Body)
-	f.verdicts.Record(e, eventtime.Verdict{Outcome: eventtime.OnTime}, f.judge, &f.Program.Rules)
+	f.verdicts.Record(e, windowing.Verdict{Outcome: windowing.OnTime}, f.judge, &f.Program.Rules)
 }
 
 func (f *precombineFn[T, A, V]) sendFragment(held *fragment[A], send blocks.Send) {
@@ -253,7 +254,7 @@ func (f *closeFn[T, A, V]) closePartials(parked func(*[]byte) bool, pause func()
 		c.failed(r.Err())
 	}
 	out := &core.KeyOutput[contents[A]]{Sink: c}
-	f.partials.Finish(eventtime.NewMachine(f.Program.Rules, c), func(key []byte, _ eventtime.Window) {
+	f.partials.Finish(windowing.NewMachine(f.Program.Rules, c), func(key []byte, _ eventtime.Window) {
 		out.Key = string(key)
 		pause()
 	}, out)
@@ -273,7 +274,7 @@ func (f *closeFn[T, A, V]) closeEvents(parked func(*[]byte) bool, verdicts *bloc
 		}
 		return into
 	}
-	judged := func(row int32, verdict eventtime.Verdict) {
+	judged := func(row int32, verdict windowing.Verdict) {
 		if e := feed.Payload[row]; e != nil && !e.Combined {
 			e.Watermark = feed.Watermark[row]
 			c.recordBounded(verdicts, e, verdict, windows.Judge, &p.Rules)
@@ -337,6 +338,6 @@ func feedOrdered(feed *core.Feed[*blocks.Event], e *blocks.Event, t int64, paylo
 	row := feed.Add(e.Key, t, e.Watermark, payload)
 	feed.Arrival[row], feed.Own[row] = e.Arrival, e.Own
 	if e.Arrival == eventtime.EndOfTime {
-		feed.Arrival[row] = eventtime.NoTime
+		feed.Arrival[row] = windowing.NoTime
 	}
 }

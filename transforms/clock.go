@@ -7,8 +7,8 @@ import (
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // Clocks names an element's times. All are required.
@@ -48,7 +48,7 @@ func (f *correctClockFn[T]) ProcessElement(element T, emit func(beam.EventTime, 
 	created, sent, arrival := f.Created.Get()(element), f.Sent.Get()(element), f.Arrival.Get()(element)
 	t := arrival.UnixMilli()
 	if !created.IsZero() && !sent.IsZero() && !arrival.IsZero() {
-		t = eventtime.CorrectClock(created.UnixMilli(), sent.UnixMilli(), t)
+		t = windowing.CorrectClock(created.UnixMilli(), sent.UnixMilli(), t)
 	}
 	emit(beam.EventTime(t), element)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A CombineFn is one of Beam's, with all four methods: it folds elements T into accumulators A, and gives values V.
@@ -263,7 +264,7 @@ func (c *combiner[T, A, V]) total(held contents[A]) coders.Box[A] {
 }
 
 // output gives the value of a pane. That of no elements is zero if the CombineFn has no accumulator for none.
-func (c *combiner[T, A, V]) output(pane *eventtime.Pane[contents[A]]) (value V) {
+func (c *combiner[T, A, V]) output(pane *windowing.Pane[contents[A]]) (value V) {
 	total := c.New().Box
 	if more := pane.Value.more; !pane.Retracted && c.Discards && more != nil {
 		total, more.Unreported = more.Unreported, total
@@ -279,7 +280,7 @@ func (c *combiner[T, A, V]) output(pane *eventtime.Pane[contents[A]]) (value V) 
 	return c.fn.ExtractOutput(total.Value)
 }
 
-func (c *combiner[T, A, V]) Pane(key string, pane eventtime.Pane[contents[A]]) {
+func (c *combiner[T, A, V]) Pane(key string, pane windowing.Pane[contents[A]]) {
 	if c.failed(nil) || c.isPartial(pane.Window) || pane.Retracted && c.Discards { // What a consumer has added up stays in the longer session.
 		return
 	}
@@ -289,7 +290,7 @@ func (c *combiner[T, A, V]) Pane(key string, pane eventtime.Pane[contents[A]]) {
 		}
 		pane.Retracted = true
 	}
-	result := eventtime.Pane[[]byte]{Window: pane.Window, Timing: pane.Timing, Revision: pane.Revision, Retracted: pane.Retracted}
+	result := windowing.Pane[[]byte]{Window: pane.Window, Timing: pane.Timing, Revision: pane.Revision, Retracted: pane.Retracted}
 	var err error
 	if c.scratch, err = c.values.Append(c.scratch[:0], c.output(&pane)); !c.failed(err) {
 		result.Value = c.scratch
@@ -303,13 +304,13 @@ func (c *combiner[T, A, V]) Pane(key string, pane eventtime.Pane[contents[A]]) {
 }
 
 // Dead leaves the encoded state in scratch.
-func (c *combiner[T, A, V]) Dead(key string, state eventtime.State[contents[A]]) {
+func (c *combiner[T, A, V]) Dead(key string, state windowing.State[contents[A]]) {
 	if c.failed(nil) {
 		return
 	}
 	c.scratch = c.appendState(c.scratch[:0], state.Value)
 	if !c.isPartial(state.Window) {
-		c.results.Add(key, eventtime.Pane[[]byte]{Window: state.Window, Revision: state.Revision, Value: c.scratch})
+		c.results.Add(key, windowing.Pane[[]byte]{Window: state.Window, Revision: state.Revision, Value: c.scratch})
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // The times in these types are milliseconds since the epoch, as in package eventtime. Their methods give them as
@@ -102,7 +103,7 @@ func rowOf(key any, window eventtime.Window, revision int, delta bool) string {
 	if delta {
 		text = fmt.Appendf(text, `,"revision":%d`, revision)
 	}
-	return fmt.Sprintf(`{"window_start":"%s","window_end":"%s","key":%s}`, eventtime.FormatTime(window.Start), eventtime.FormatTime(window.End), text)
+	return fmt.Sprintf(`{"window_start":"%s","window_end":"%s","key":%s}`, timetext.FormatTime(window.Start), timetext.FormatTime(window.End), text)
 }
 
 // A KeyedPane is a [Pane] with a key of any type, from [AggregatePerKey].

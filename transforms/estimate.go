@@ -21,6 +21,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // EstimateOptions says what [Estimate] is asked. The zero value estimates counts as of the last arrival.
@@ -70,7 +71,7 @@ func decodeEstimates(data []byte) (Estimates, error) { return wire.Decode[Estima
 // and rejected elements are left out. One worker holds a total for each key, window and age.
 func Estimate[T any](s beam.Scope, input beam.PCollection, rules Rules[T], options EstimateOptions[T]) (beam.PCollection, error) {
 	s = s.Scope("tidemark.Estimate")
-	question := estimateQuestion{Rules: eventtime.Rules{Windows: rules.Windows}, Level: cmp.Or(options.Level, nowcast.DefaultLevel), Sums: options.Amount != nil}
+	question := estimateQuestion{Rules: windowing.Rules{Windows: rules.Windows}, Level: cmp.Or(options.Level, nowcast.DefaultLevel), Sums: options.Amount != nil}
 	if !options.Now.IsZero() {
 		question.Now, question.HasNow = options.Now.UnixMilli(), true
 	}
@@ -90,7 +91,7 @@ func Estimate[T any](s beam.Scope, input beam.PCollection, rules Rules[T], optio
 }
 
 type estimateQuestion struct {
-	Rules        eventtime.Rules
+	Rules        windowing.Rules
 	Now          int64
 	Level        float64
 	HasNow, Sums bool
@@ -126,7 +127,7 @@ func (f *amountsFn[T]) ProcessElement(block []byte, emit func([]byte), emitLast 
 		fault error
 	)
 	last := eventtime.BeginningOfTime
-	err := blocks.EachStamped(block, eventtime.Rules{}, func(e *blocks.Event) {
+	err := blocks.EachStamped(block, windowing.Rules{}, func(e *blocks.Event) {
 		var amount float64
 		if e.Rejection != nil {
 			amount = math.NaN()

@@ -17,6 +17,8 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 	"github.com/tidemark-stream/tidemark/triggers"
 )
 
@@ -104,7 +106,7 @@ type reader[T any] struct {
 	Position           coders.Func[func(T) int64]
 	Key, ID, Partition coders.Func[func(T) string]
 	// Rules make a watermark of a stamp. NeedsStamp says that nothing else would put the elements in order.
-	Rules                  eventtime.Rules
+	Rules                  windowing.Rules
 	UsesStamps, NeedsStamp bool
 	Sources                sourceCheck
 	Earliest               int64
@@ -145,7 +147,7 @@ type readFn[T any] struct {
 	ofPanes    bool
 	// pair is element, if a pair whose match is unknown is to be late. Judge is then not nil.
 	pair  joined
-	judge *eventtime.Judge
+	judge *windowing.Judge
 	// deletes says that element is a version which does.
 	deletes bool
 	clones  coders.Compact[T]
@@ -164,7 +166,7 @@ func (f *readFn[T]) Setup(ctx context.Context) error {
 	f.positionAt = positionPath(reflect.TypeFor[T]())
 	f.position, f.ofPanes = positionIn(&f.element, f.positionAt), isPane[T]()
 	if pair, isJoined := any(&f.element).(joined); isJoined && f.Reader.Side.Role == "" {
-		f.pair, f.judge = pair, eventtime.NewJudge(f.Reader.Rules)
+		f.pair, f.judge = pair, windowing.NewJudge(f.Reader.Rules)
 	}
 	if f.Reader.UsesStamps {
 		f.stampAt = stampOf[T]()
@@ -289,7 +291,7 @@ func (f *readFn[T]) date(e *blocks.Event, timestamp int64) {
 		d = f.Reader.Timing.Date(&f.element, timestamp, f.now)
 	}
 	if d.Reason == "" && d.Time < f.Reader.Earliest {
-		d.Reason, d.Detail = "bad_time", "Beam's own windows are wrong before 1970, and the event time is "+eventtime.FormatTime(d.Time)+"; use Aggregate"
+		d.Reason, d.Detail = "bad_time", "Beam's own windows are wrong before 1970, and the event time is "+timetext.FormatTime(d.Time)+"; use Aggregate"
 	}
 	e.Order, e.Rejection, f.deletes = blocks.Order{Arrival: d.Arrival, Time: d.Time}, nil, d.Deletes
 	if d.Reason != "" {

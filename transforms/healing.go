@@ -13,10 +13,11 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/heal"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // heals reports whether Rules.HealFor reaches a late element, which has missed this window first.
-func (c *combiner[T, A, V]) heals(e *blocks.Event, missed eventtime.Window, rules *eventtime.Rules) bool {
+func (c *combiner[T, A, V]) heals(e *blocks.Event, missed eventtime.Window, rules *windowing.Rules) bool {
 	if !heal.InTime(*rules, c.HealFor, missed, e.Watermark) {
 		return false
 	}
@@ -55,38 +56,38 @@ func (c *combiner[T, A, V]) MergeStates(states [][]byte) []byte {
 }
 
 // GiveHealed tells a RollUp of only what is new. The longer window may have died, and can then take nothing back.
-func (c *combiner[T, A, V]) GiveHealed(key string, pane eventtime.Pane[heal.Pieces]) []byte {
+func (c *combiner[T, A, V]) GiveHealed(key string, pane windowing.Pane[heal.Pieces]) []byte {
 	late := c.merged(pane.Value.Late)
 	if c.GivesStates && !c.isPartial(pane.Window) {
-		c.results.Add(key, eventtime.Pane[[]byte]{Window: pane.Window, Timing: blocks.Healing, Value: c.appendState(nil, late)})
+		c.results.Add(key, windowing.Pane[[]byte]{Window: pane.Window, Timing: blocks.Healing, Value: c.appendState(nil, late)})
 	}
 	all := c.Merge(c.merged(pane.Value.Stored), late)
 	if c.Discards {
 		all.extras().Unreported = late.Box
 	}
-	c.Pane(key, eventtime.Pane[contents[A]]{Window: pane.Window, Timing: pane.Timing, Revision: pane.Revision, Retracted: pane.Retracted, Value: all})
+	c.Pane(key, windowing.Pane[contents[A]]{Window: pane.Window, Timing: pane.Timing, Revision: pane.Revision, Retracted: pane.Retracted, Value: all})
 	if pane.Retracted {
 		return nil
 	}
-	c.Dead(key, eventtime.State[contents[A]]{Window: pane.Window, Revision: pane.Revision, Value: all})
+	c.Dead(key, windowing.State[contents[A]]{Window: pane.Window, Revision: pane.Revision, Value: all})
 	return slices.Clone(c.scratch)
 }
 
 // recordBounded takes the verdict on an element of bounded input. One that heals goes into the results, for [healBounded].
-func (c *combiner[T, A, V]) recordBounded(verdicts *blocks.Verdicts, e *blocks.Event, verdict eventtime.Verdict, judge *eventtime.Judge, rules *eventtime.Rules) {
+func (c *combiner[T, A, V]) recordBounded(verdicts *blocks.Verdicts, e *blocks.Event, verdict windowing.Verdict, judge *windowing.Judge, rules *windowing.Rules) {
 	var missed []eventtime.Window
-	if verdict.Outcome == eventtime.Late && c.HealFor > 0 {
+	if verdict.Outcome == windowing.Late && c.HealFor > 0 {
 		missed = judge.Missed(e.Time, verdict)
 	}
 	if missed == nil || !c.heals(e, missed[0], rules) {
 		verdicts.Record(e, verdict, judge, rules)
 		return
 	}
-	verdicts.Count(e, eventtime.Late, rules)
+	verdicts.Count(e, windowing.Late, rules)
 	verdicts.SetHealed(verdict.LateBy)
 	state := c.stateOfLate(e)
 	for _, window := range missed {
-		c.results.Add(string(e.Key), eventtime.Pane[[]byte]{Window: window, Timing: blocks.Healing, Value: state})
+		c.results.Add(string(e.Key), windowing.Pane[[]byte]{Window: window, Timing: blocks.Healing, Value: state})
 	}
 }
 
@@ -128,7 +129,7 @@ func (f *routeHealingFn) ProcessElement(ctx context.Context, report []byte, send
 
 // A healingProgram is an aggregation, of any types.
 type healingProgram interface {
-	newHealing(ctx context.Context) (healingCombiner, eventtime.Rules, error)
+	newHealing(ctx context.Context) (healingCombiner, windowing.Rules, error)
 }
 
 type healingCombiner interface {
@@ -137,7 +138,7 @@ type healingCombiner interface {
 	teardown(ctx context.Context) error
 }
 
-func (p aggregation[T, A, V]) newHealing(ctx context.Context) (healingCombiner, eventtime.Rules, error) {
+func (p aggregation[T, A, V]) newHealing(ctx context.Context) (healingCombiner, windowing.Rules, error) {
 	c, err := newCombiner[T, A, V](ctx, p.Folding, false)
 	return c, p.Rules, err
 }
@@ -155,7 +156,7 @@ type healBucketFn struct {
 	Host    blocks.Host
 
 	combiner healingCombiner
-	rules    eventtime.Rules
+	rules    windowing.Rules
 }
 
 func (f *healBucketFn) Setup(ctx context.Context) error {

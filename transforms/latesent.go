@@ -8,10 +8,10 @@ import (
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/runner/watch"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // LateSent says how long a device may keep an event before it sends it.
@@ -57,7 +57,7 @@ func (f *lateSentFn[T]) Watch(probe watch.Probe) watch.Role {
 
 func (f *lateSentFn[T]) ProcessElement(ctx context.Context, element T, kept, late func(T)) {
 	created, sent := f.Created.Get()(element), f.Sent.Get()(element)
-	if created.IsZero() || sent.IsZero() || !eventtime.SentLate(created.UnixMilli(), sent.UnixMilli(), f.Allowed) {
+	if created.IsZero() || sent.IsZero() || !windowing.SentLate(created.UnixMilli(), sent.UnixMilli(), f.Allowed) {
 		kept(element)
 		return
 	}

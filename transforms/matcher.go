@@ -14,13 +14,14 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/shard"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A matching is the program of Join and Lookup. A lookup is a join in which everything has the same time.
 type matching struct {
 	Reach           timeindex.Reach
 	Lookup, Keyless bool
-	Left, Right     eventtime.Rules
+	Left, Right     windowing.Rules
 	// These say which sides are bounded.
 	LeftEnds, RightEnds bool
 }
@@ -107,17 +108,17 @@ func (m *matcher) judgeRight(e *blocks.Event) bool {
 	canBeLate := !m.Reach.Unlimited()
 	switch lateBy := e.Watermark - m.Right.Death(e.Time); {
 	case canBeLate && lateBy > 0:
-		m.verdicts.Count(e, eventtime.Late, &m.Right)
+		m.verdicts.Count(e, windowing.Late, &m.Right)
 		m.verdicts.SetLate(e, lateBy, lefts)
 		return false
 	case lefts.Start <= m.given && m.hasKey(e):
 		e.Watermark, lefts.End = max(e.Watermark, m.passed+m.wait()), min(lefts.End, m.given+1)
-		m.verdicts.Count(e, eventtime.Late, &m.Right)
+		m.verdicts.Count(e, windowing.Late, &m.Right)
 		m.verdicts.SetOvertaken(e, e.Watermark-m.Right.Death(e.Time), lefts)
 	case canBeLate && e.Time < e.Watermark:
-		m.verdicts.Count(e, eventtime.Corrected, &m.Right)
+		m.verdicts.Count(e, windowing.Corrected, &m.Right)
 	default:
-		m.verdicts.Count(e, eventtime.OnTime, &m.Right)
+		m.verdicts.Count(e, windowing.OnTime, &m.Right)
 	}
 	return true
 }

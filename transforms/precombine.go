@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/core"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A timelyCombiner adds up stamped elements where they are read, if they are not behind their own watermark. Such an
@@ -35,7 +36,7 @@ func (p aggregation[T, A, V]) combinesTimely(stream bool) bool {
 
 func (p aggregation[T, A, V]) newTimelyCombiner(ctx context.Context, stream bool) (timelyCombiner[T], error) {
 	c, err := newCombiner[T, A, V](ctx, p.Folding, stream)
-	e := &elementCombiner[T, A, V]{combiner: c, rules: p.Rules, judge: eventtime.NewJudge(p.Rules), stream: stream}
+	e := &elementCombiner[T, A, V]{combiner: c, rules: p.Rules, judge: windowing.NewJudge(p.Rules), stream: stream}
 	e.feed = core.NewFeed[T](e.partials.Take)
 	e.partials.Reset(p.Rules, c)
 	e.partials.Fold = core.RowFold[contents[A]](func(into contents[A], row int32) contents[A] {
@@ -54,8 +55,8 @@ type elementCombiner[T, A, V any] struct {
 	feed     *core.Feed[T]
 	clones   coders.Compact[T]
 
-	rules    eventtime.Rules
-	judge    *eventtime.Judge
+	rules    windowing.Rules
+	judge    *windowing.Judge
 	verdicts blocks.Verdicts
 	stream   bool
 	// from is the greatest event time before its first element, once it has started. If a job resumes with more allowed
@@ -75,7 +76,7 @@ func (c *elementCombiner[T, A, V]) add(e *blocks.Event, element T) bool {
 	if !c.failed(err) {
 		c.feed.Add(e.Key, e.Time, e.Watermark, element)
 	}
-	c.verdicts.Record(e, eventtime.Verdict{Outcome: eventtime.OnTime}, c.judge, &c.rules)
+	c.verdicts.Record(e, windowing.Verdict{Outcome: windowing.OnTime}, c.judge, &c.rules)
 	return true
 }
 

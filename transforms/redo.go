@@ -15,6 +15,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/core"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // Redo is one step of an incremental job.
@@ -81,7 +82,7 @@ func RedoSessions[T any](s beam.Scope, history beam.PCollection, redo Redo[T]) (
 // A sessionEvent is an element of the history.
 type sessionEvent struct {
 	Session, ID string
-	Rank        eventtime.Rank
+	Rank        windowing.Rank
 	Body        []byte
 	// Untouched marks one whose session isn't redone. It is there only to keep its id from a later copy.
 	Untouched bool
@@ -98,7 +99,7 @@ type bySessionFn[T any] struct {
 
 func (f *bySessionFn[T]) ProcessElement(ctx context.Context, element T, emit func(string, sessionEvent), noSession func(T)) (err error) {
 	cursor := f.Cursor.Get()(element)
-	e := sessionEvent{Session: f.Session.Get()(element), Rank: eventtime.Rank{Cursor: cursor.UnixMilli()}}
+	e := sessionEvent{Session: f.Session.Get()(element), Rank: windowing.Rank{Cursor: cursor.UnixMilli()}}
 	switch {
 	case cursor.IsZero() || e.Session == "" && f.From <= e.Rank.Cursor && e.Rank.Cursor <= f.To:
 		f.meter.Count(ctx, "no_session", 1)
@@ -131,7 +132,7 @@ func (f *redoFn[T]) ProcessElement(ctx context.Context, session string, next fun
 		f.meter.Count(ctx, "sessions_redone", 1)
 	}
 	for _, e := range events {
-		tooLate := eventtime.OverLong(e.Rank.Cursor, events[0].Rank.Cursor, f.MaxLength)
+		tooLate := windowing.OverLong(e.Rank.Cursor, events[0].Rank.Cursor, f.MaxLength)
 		if !tooLate && (!untouched || e.ID != "") {
 			e.Untouched = untouched
 			emit(cmp.Or(e.ID, session), e)

@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // replayFn heals the windows of one key.
@@ -19,7 +20,7 @@ import (
 // replay has made one with the same bounds, or wider or narrower ones. Bounds therefore can't tell whether a replay's state
 // holds an original's elements. Its ids do: they name each late element and each original that it holds.
 type replayFn[T, A, V any] struct {
-	Rules   eventtime.Rules
+	Rules   windowing.Rules
 	Folding folding
 	// Repeats gives the panes of earlier replays again, in case those never reached their sink.
 	Repeats bool
@@ -41,7 +42,7 @@ type history[A any] struct {
 	end int64
 
 	// The rest is nil until the states have been opened. Ids has all that the replayed ones hold.
-	originals, replayed []eventtime.State[contents[A]]
+	originals, replayed []windowing.State[contents[A]]
 	ids                 map[wire.Hash]bool
 	// missed has the late elements that are new, by the window that lacks them.
 	missed map[eventtime.Window]contents[A]
@@ -75,7 +76,7 @@ func (f *replayFn[T, A, V]) ProcessElement(ctx context.Context, key string, stat
 			waiting(l)
 		}
 	}
-	machine := eventtime.NewMachine(f.Rules, c)
+	machine := windowing.NewMachine(f.Rules, c)
 	for _, start := range slices.Sorted(maps.Keys(histories)) {
 		if h := histories[start]; h.ids != nil || slices.ContainsFunc(h.stored, State.isReplayed) {
 			f.heal(machine, key, h)
@@ -132,7 +133,7 @@ func (f *replayFn[T, A, V]) fill(l Late[T], historyOf func(eventtime.Window) *hi
 	if f.Rules.Fill == 0 || l.DeadBefore == eventtime.EndOfTime {
 		return
 	}
-	for span := eventtime.NewJudge(f.Rules).Fills(l.Time); !span.Empty() && f.Rules.Windows.At(span.From).End <= l.DeadBefore; span.From++ {
+	for span := windowing.NewJudge(f.Rules).Fills(l.Time); !span.Empty() && f.Rules.Windows.At(span.From).End <= l.DeadBefore; span.From++ {
 		w := f.Rules.Windows.At(span.From)
 		if h := historyOf(w); !w.Empty() && len(h.stored) == 0 && len(h.missed) == 0 {
 			f.open(h)
@@ -154,7 +155,7 @@ func (f *replayFn[T, A, V]) open(h *history[A]) {
 		if state.isEmpty() {
 			continue
 		}
-		opened := eventtime.State[contents[A]]{Window: state.Window, Revision: state.Revision, Value: f.combiner.open(state)}
+		opened := windowing.State[contents[A]]{Window: state.Window, Revision: state.Revision, Value: f.combiner.open(state)}
 		if !opened.Value.hasIDs() {
 			h.originals = append(h.originals, opened)
 			continue
@@ -177,10 +178,10 @@ func (f *replayFn[T, A, V]) open(h *history[A]) {
 func within(inner, outer eventtime.Window) bool { return outer.Hull(inner) == outer }
 
 // heal merges what replays have made with the late elements and the originals that they lack.
-func (f *replayFn[T, A, V]) heal(machine *eventtime.Machine[contents[A]], key string, h *history[A]) {
+func (f *replayFn[T, A, V]) heal(machine *windowing.Machine[contents[A]], key string, h *history[A]) {
 	f.open(h)
 	c, replayed, originals := f.combiner, current(h.replayed), current(h.originals)
-	var lacking []eventtime.State[contents[A]]
+	var lacking []windowing.State[contents[A]]
 	revisions := map[eventtime.Window]int{}
 	for _, state := range replayed {
 		revisions[state.Window] = state.Revision
@@ -190,11 +191,11 @@ func (f *replayFn[T, A, V]) heal(machine *eventtime.Machine[contents[A]], key st
 		if !h.ids[originalID(original.Window)] {
 			lacking = append(lacking, original)
 		} else if sameBounds && original.Revision >= revision { // A stream that has started over has outnumbered the replay's pane.
-			lacking = append(lacking, eventtime.State[contents[A]]{Window: original.Window, Revision: original.Revision, Value: c.New()})
+			lacking = append(lacking, windowing.State[contents[A]]{Window: original.Window, Revision: original.Revision, Value: c.New()})
 		}
 	}
 	for _, w := range slices.SortedFunc(maps.Keys(h.missed), func(a, b eventtime.Window) int { return cmp.Compare(a.Start, b.Start) }) {
-		lacking = append(lacking, eventtime.State[contents[A]]{Window: w, Value: h.missed[w]})
+		lacking = append(lacking, windowing.State[contents[A]]{Window: w, Value: h.missed[w]})
 	}
 	for _, healed := range machine.Replay(replayed, lacking) {
 		for len(originals) > 0 && originals[0].Window.Start < healed.After.Window.End { // Both are in order.
@@ -217,15 +218,15 @@ func (f *replayFn[T, A, V]) heal(machine *eventtime.Machine[contents[A]], key st
 }
 
 // lastRevisions keeps the highest revision of each window. Each then comes before those that lie within it.
-func lastRevisions[A any](states []eventtime.State[A]) []eventtime.State[A] {
-	sorted := slices.SortedStableFunc(slices.Values(states), func(a, b eventtime.State[A]) int {
+func lastRevisions[A any](states []windowing.State[A]) []windowing.State[A] {
+	sorted := slices.SortedStableFunc(slices.Values(states), func(a, b windowing.State[A]) int {
 		return cmp.Or(cmp.Compare(a.Window.Start, b.Window.Start), cmp.Compare(b.Window.End, a.Window.End), cmp.Compare(b.Revision, a.Revision))
 	})
-	return slices.CompactFunc(sorted, func(a, b eventtime.State[A]) bool { return a.Window == b.Window })
+	return slices.CompactFunc(sorted, func(a, b windowing.State[A]) bool { return a.Window == b.Window })
 }
 
 // current gives, in order, the states that no other among them has replaced.
-func current[A any](states []eventtime.State[A]) (kept []eventtime.State[A]) {
+func current[A any](states []windowing.State[A]) (kept []windowing.State[A]) {
 	for _, state := range lastRevisions(states) {
 		if len(kept) == 0 || !within(state.Window, kept[len(kept)-1].Window) {
 			kept = append(kept, state)
@@ -235,11 +236,11 @@ func current[A any](states []eventtime.State[A]) (kept []eventtime.State[A]) {
 }
 
 // repeat gives the pane of each current state that a replay has made, and retracts the sessions that others have absorbed.
-func (f *replayFn[T, A, V]) repeat(key string, states []eventtime.State[contents[A]]) {
-	var panes []eventtime.Pane[contents[A]]
+func (f *replayFn[T, A, V]) repeat(key string, states []windowing.State[contents[A]]) {
+	var panes []windowing.Pane[contents[A]]
 	until := eventtime.BeginningOfTime
 	for _, state := range lastRevisions(states) {
-		pane := eventtime.Pane[contents[A]]{Window: state.Window, Timing: eventtime.TimingReplay, Revision: state.Revision}
+		pane := windowing.Pane[contents[A]]{Window: state.Window, Timing: eventtime.TimingReplay, Revision: state.Revision}
 		if state.Window.End <= until {
 			pane.Retracted, pane.Revision = true, state.Revision+1
 			f.combiner.Pane(key, pane)

@@ -15,6 +15,8 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/shard"
 	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // RollUp merges the windows of an [Aggregate], or of another RollUp, into longer ones with the same keys. Give it the
@@ -40,7 +42,7 @@ func RollUp[T, A, V any](s beam.Scope, shorter Aggregated, windows eventtime.Win
 	}
 	s = s.Scope("tidemark.RollUp")
 	adapt.Declare(s, adapt.Transform{Kind: "RollUp", Name: from.name, Settings: append(windowSettings(windows), combineSettings[A](fn, combine)...), Addable: true})
-	program := aggregation[T, A, V]{Folding: folding{Combine: combine, OfStates: true}, Rules: eventtime.Rules{Windows: windows, Corrections: from.rules.Corrections}}
+	program := aggregation[T, A, V]{Folding: folding{Combine: combine, OfStates: true}, Rules: windowing.Rules{Windows: windows, Corrections: from.rules.Corrections}}
 	out, options := shorter, from.shards
 	out.origin = &origin{name: from.name, rules: program.Rules, layout: from.layout}
 	var reports beam.PCollection
@@ -81,7 +83,7 @@ func RollUpPerKey[K, T, A, V any](s beam.Scope, shorter Aggregated, windows even
 // An origin is what RollUp needs to know of the transform before it.
 type origin struct {
 	name   string
-	rules  eventtime.Rules
+	rules  windowing.Rules
 	layout uint64
 	// refusal is nil unless it can't be rolled up.
 	refusal error
@@ -121,7 +123,7 @@ func checkNesting(shorter, longer eventtime.Windows) error {
 	for n := first; n < first+400; n++ {
 		for _, bound := range []int64{longer.At(n).Start, longer.At(n).End} {
 			if within := shorter.Of(bound); !within.Empty() && shorter.At(within.From).Start != bound {
-				return fmt.Errorf("the windows of %v don't fit into those of %v: %v would be cut at %s", shorter, longer, shorter.At(within.From), eventtime.FormatTime(bound))
+				return fmt.Errorf("the windows of %v don't fit into those of %v: %v would be cut at %s", shorter, longer, shorter.At(within.From), timetext.FormatTime(bound))
 			}
 		}
 	}
@@ -129,7 +131,7 @@ func checkNesting(shorter, longer eventtime.Windows) error {
 }
 
 // stateEvent makes an event of one revision of a shorter window.
-func stateEvent(key []byte, state eventtime.Pane[[]byte]) *blocks.Event {
+func stateEvent(key []byte, state windowing.Pane[[]byte]) *blocks.Event {
 	pane := heldPane{Row: strconv.FormatInt(state.Window.Start, 10), Revision: state.Revision, Retracted: state.Retracted, Value: state.Value, IsState: true}
 	return &blocks.Event{Order: blocks.Order{Arrival: eventtime.EndOfTime, Time: state.Window.Last()}, Key: key, Body: pane.append(nil)}
 }
@@ -162,7 +164,7 @@ func stateEvents(shard int64, report []byte, emit func(int64, []byte)) error {
 type stateRunsFn struct{ Runs blocks.RunWriter }
 
 func (f *stateRunsFn) ProcessElement(ctx context.Context, state State, emit func([]byte)) error {
-	pane := eventtime.Pane[[]byte]{Window: state.Window, Revision: state.Revision, Value: state.Accumulator}
+	pane := windowing.Pane[[]byte]{Window: state.Window, Revision: state.Revision, Value: state.Accumulator}
 	return f.Runs.Add(ctx, stateEvent([]byte(state.Key), pane), emit)
 }
 

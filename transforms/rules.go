@@ -14,6 +14,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/beamx/shard"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 	"github.com/tidemark-stream/tidemark/triggers"
 )
 
@@ -92,7 +93,7 @@ const (
 
 // A plan is valid Rules, applied to one input.
 type plan[T any] struct {
-	rules   eventtime.Rules
+	rules   windowing.Rules
 	trigger triggers.Policy
 	runner  triggers.Runner
 	reader  reader[T]
@@ -116,8 +117,8 @@ type plan[T any] struct {
 // keyed reports whether the input is KV<K, T>.
 func (p plan[T]) keyed() bool { return p.keys.Type.T != nil }
 
-func (r Rules[T]) timeRules() eventtime.Rules {
-	return eventtime.Rules{
+func (r Rules[T]) timeRules() windowing.Rules {
+	return windowing.Rules{
 		Windows: r.Windows, AllowedLateness: r.AllowedLateness, Corrections: r.Trigger.Corrections(), LateRule: r.LateRule, Horizon: r.Horizon, Fill: r.Fill,
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/shard"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/runner/adapt"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 	"github.com/tidemark-stream/tidemark/triggers"
 )
 
@@ -106,7 +107,7 @@ func (p plan[T]) checkTrigger() error {
 
 // splitting judges events without counting them. On a stream it remembers nothing from block to block: only
 // sessions would need that, and there they are judged by the event rule.
-type splitting struct{ Rules eventtime.Rules }
+type splitting struct{ Rules windowing.Rules }
 
 func (p splitting) stream(s beam.Scope, options shard.Options, events beam.PCollection) (beam.PCollection, error) {
 	s, options.Marks = s.Scope("Judge"), true
@@ -134,19 +135,19 @@ func (p splittingShard) Apply(step core.Step, emit core.Emit) error {
 }
 
 type splitter struct {
-	rules    eventtime.Rules
-	judge    *eventtime.Judge
+	rules    windowing.Rules
+	judge    *windowing.Judge
 	verdicts blocks.Verdicts
 	// sessions is nil for other windows, whose verdicts depend on no earlier event.
 	sessions *core.Feed[*blocks.Event]
 }
 
 func (p splitting) start() *splitter {
-	s := &splitter{rules: p.Rules, judge: eventtime.NewJudge(p.Rules)}
+	s := &splitter{rules: p.Rules, judge: windowing.NewJudge(p.Rules)}
 	if p.sessions() {
 		windows := core.NewWindows(core.WindowsSpec[nothing]{
 			Rules: p.Rules, Policy: core.Policy{Closing: core.ByKey}, Accumulators: nothing{}, Fold: nothing{}, Sink: nothing{},
-			Judged: func(row int32, verdict eventtime.Verdict) { s.record(s.sessions.Payload[row], verdict) },
+			Judged: func(row int32, verdict windowing.Verdict) { s.record(s.sessions.Payload[row], verdict) },
 		})
 		s.sessions = newOrderedFeed(windows.Take)
 	}
@@ -167,9 +168,9 @@ func (s *splitter) take(e *blocks.Event) {
 	}
 }
 
-func (s *splitter) record(e *blocks.Event, verdict eventtime.Verdict) {
+func (s *splitter) record(e *blocks.Event, verdict windowing.Verdict) {
 	s.verdicts.Record(e, verdict, s.judge, &s.rules)
-	if verdict.Outcome < eventtime.Late {
+	if verdict.Outcome < windowing.Late {
 		s.verdicts.Pass(e, eventtime.BeginningOfTime)
 	} else if !verdict.Open.Empty() || !verdict.Closed.Empty() {
 		s.verdicts.Pass(e, s.rules.Windows.At(verdict.Missed.To-1).End)
@@ -182,8 +183,8 @@ type nothing struct{}
 func (nothing) New() nothing                          { return nothing{} }
 func (nothing) Merge(_, _ nothing) nothing            { return nothing{} }
 func (nothing) Add([]nothing, []int32, []int32)       {}
-func (nothing) Pane(string, eventtime.Pane[nothing])  {}
-func (nothing) Dead(string, eventtime.State[nothing]) {}
+func (nothing) Pane(string, windowing.Pane[nothing])  {}
+func (nothing) Dead(string, windowing.State[nothing]) {}
 
 // bounded judges stamped runs where they are. Only sessions need each key's events brought together.
 func (p splitting) bounded(s beam.Scope, runs beam.PCollection) beam.PCollection {

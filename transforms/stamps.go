@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // A stampField is the way to the eventtime.Stamp of a type, through nested and embedded structs.
@@ -164,7 +165,7 @@ func (f *readFn[T]) checkElement(e *blocks.Event, timestamp int64) error {
 	case stamp.Partition != "" && stamp.Time != 0 && stamp.Time != e.Time:
 		return fmt.Errorf("the element from %s at %d has the event time %s, and its stamp is of another time, %s, which its watermark follows; "+
 			"give this transform's time to the source, or pass elements from Kafka through transforms.Restamp for a second watermark, %s",
-			stamp.Partition, stamp.Position, eventtime.FormatTime(e.Time), eventtime.FormatTime(stamp.Time), orRunnersWatermark)
+			stamp.Partition, stamp.Position, timetext.FormatTime(e.Time), timetext.FormatTime(stamp.Time), orRunnersWatermark)
 	case stamp.Partition != "":
 		return nil
 	case r.Sources.Stamp, r.NeedsStamp && *stamp == eventtime.Stamp{}:
@@ -172,7 +173,7 @@ func (f *readFn[T]) checkElement(e *blocks.Event, timestamp int64) error {
 	case r.Sources.Timestamp && e.Time != timestamp:
 		return fmt.Errorf("an element has the event time %s, and the watermark of pubsub.Read follows another time, which for this one is %s; "+
 			"read the elements with pubsub.ReadAs, or name their time in ReadOptions.TimeAttribute, %s",
-			eventtime.FormatTime(e.Time), eventtime.FormatTime(timestamp), orRunnersWatermark)
+			timetext.FormatTime(e.Time), timetext.FormatTime(timestamp), orRunnersWatermark)
 	}
 	return nil
 }

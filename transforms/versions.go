@@ -17,6 +17,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Version orders the elements of one id. See Rules.Version. The zero value is a missing version.
@@ -93,19 +94,19 @@ func (r Rules[T]) refuseVersions() error {
 
 // An amender records what becomes of versions, on a stream and in bounded input.
 type amender struct {
-	rules    eventtime.Rules
-	judge    *eventtime.Judge
+	rules    windowing.Rules
+	judge    *windowing.Judge
 	verdicts blocks.Verdicts
 }
 
-func newAmender(rules eventtime.Rules) amender {
-	return amender{rules: rules, judge: eventtime.NewJudge(rules)}
+func newAmender(rules windowing.Rules) amender {
+	return amender{rules: rules, judge: windowing.NewJudge(rules)}
 }
 
 func versionOf[R any](e *blocks.Event, label versionLabel, record R) core.Version[R] {
 	v := core.Version[R]{Number: label.number, Content: label.content, Time: e.Time, Watermark: e.Watermark, Record: record}
 	if label.deletes {
-		v.Time = eventtime.NoTime
+		v.Time = windowing.NoTime
 	}
 	return v
 }
@@ -113,14 +114,14 @@ func versionOf[R any](e *blocks.Event, label versionLabel, record R) core.Versio
 // setAside takes a version that changes nothing, and reports whether this is one.
 func setAside[R any](a *amender, e *blocks.Event, ruling core.Ruling[R]) bool {
 	e.Duplicate = ruling.Duplicate
-	if ruling.Verdict.Outcome != eventtime.Late {
+	if ruling.Verdict.Outcome != windowing.Late {
 		return a.verdicts.SetAside(e)
 	}
 	var missed []eventtime.Window
-	if ruling.Missed != eventtime.NoTime {
+	if ruling.Missed != windowing.NoTime {
 		missed = a.judge.Missed(ruling.Missed, ruling.Verdict)
 	}
-	a.verdicts.Count(e, eventtime.Late, &a.rules)
+	a.verdicts.Count(e, windowing.Late, &a.rules)
 	a.verdicts.SetLate(e, ruling.Verdict.LateBy, missed...)
 	return true
 }
@@ -141,14 +142,14 @@ func (p plan[T]) boundedVersions(s beam.Scope, input beam.PCollection) beam.PCol
 }
 
 type amendBucketFn struct {
-	Rules eventtime.Rules
+	Rules windowing.Rules
 	Host  blocks.Host
 }
 
 // A heldVersion has come in time.
 type heldVersion struct {
 	*blocks.Event
-	outcome eventtime.Outcome
+	outcome windowing.Outcome
 	counts  bool
 }
 

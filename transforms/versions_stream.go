@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/beamx/blocks"
 	"github.com/tidemark-stream/tidemark/internal/beamx/shard"
 	"github.com/tidemark-stream/tidemark/internal/core"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // streamVersions judges each version in the shard of its id. To the shards of the keys it sends a [heldPane] for each change:
@@ -23,7 +24,7 @@ func (p plan[T]) streamVersions(s beam.Scope, input beam.PCollection) (beam.PCol
 }
 
 type amending struct {
-	Rules  eventtime.Rules
+	Rules  windowing.Rules
 	Shards int
 }
 
@@ -99,7 +100,7 @@ func (a *amendShard) take(e *blocks.Event) {
 		joins = a.rules.Windows.Of(e.Time)
 	}
 	if joins.Empty() && !label.deletes {
-		ruling.Verdict.Outcome = eventtime.Unwindowed
+		ruling.Verdict.Outcome = windowing.Unwindowed
 	}
 	a.verdicts.Record(e, ruling.Verdict, a.judge, &a.rules)
 	// The element goes first, so that no early pane lacks it in a window that it stays in.
@@ -126,7 +127,7 @@ func (a *amendShard) rule(e *blocks.Event, label versionLabel) core.Ruling[strin
 	}
 	ruling := a.versions.Add(e.ID, version, now)
 	if !ruling.Duplicate && label.partition != 0 {
-		a.setLatest(e.ID, place, ruling.Verdict.Outcome == eventtime.Late)
+		a.setLatest(e.ID, place, ruling.Verdict.Outcome == windowing.Late)
 	}
 	if ruling.First && label.deletes && a.Forgot {
 		return a.ruleOnUnknownDeletion(e)
@@ -151,7 +152,7 @@ func (a *amendShard) ruleOnOvertaken(id wire.Hash, version core.Version[string],
 		return core.Ruling[string]{Duplicate: true}
 	}
 	ruling := a.versions.AddAfter(id, core.Version[string]{Number: decimal.Tuple(timely.Number), Content: timely.Content}, version)
-	if !ruling.Duplicate && ruling.Verdict.Outcome != eventtime.Late {
+	if !ruling.Duplicate && ruling.Verdict.Outcome != windowing.Late {
 		a.BeforeLate[id] = place
 	}
 	return ruling
@@ -160,9 +161,9 @@ func (a *amendShard) ruleOnOvertaken(id wire.Hash, version core.Version[string],
 // ruleOnUnknownDeletion finds a deletion late unless its own time shows that its id would still be known.
 func (a *amendShard) ruleOnUnknownDeletion(e *blocks.Event) core.Ruling[string] {
 	if e.Time == eventtime.EarliestTime {
-		return core.Ruling[string]{Verdict: eventtime.Verdict{Outcome: eventtime.Late}, Missed: eventtime.NoTime}
+		return core.Ruling[string]{Verdict: windowing.Verdict{Outcome: windowing.Late}, Missed: windowing.NoTime}
 	}
-	if verdict := a.judge.Verdict(e.Time, e.Watermark); verdict.Outcome == eventtime.Late {
+	if verdict := a.judge.Verdict(e.Time, e.Watermark); verdict.Outcome == windowing.Late {
 		return core.Ruling[string]{Verdict: verdict, Missed: e.Time}
 	}
 	return core.Ruling[string]{}

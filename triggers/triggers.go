@@ -18,6 +18,7 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/graph/window/trigger"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // A Policy says when a window gives a pane. The zero value is [Final]. Each pane holds the whole window so far,
@@ -121,12 +122,12 @@ func (p Policy) String() string {
 	var parts []string
 	switch p.early {
 	case byTime:
-		parts = append(parts, "early results every "+eventtime.FormatDuration(p.every))
+		parts = append(parts, "early results every "+timetext.FormatDuration(p.every))
 	case byCount:
 		parts = append(parts, fmt.Sprintf("early results after %d events", p.count))
 	}
 	if p.corrections != 0 {
-		parts = append(parts, "corrections for "+eventtime.FormatDuration(p.corrections))
+		parts = append(parts, "corrections for "+timetext.FormatDuration(p.corrections))
 	}
 	if len(parts) == 0 {
 		return "final results only"

@@ -22,6 +22,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/runner/watch"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	service "github.com/tidemark-stream/tidemark/internal/stream/kafka"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 	"github.com/tidemark-stream/tidemark/transforms"
 )
 
@@ -248,7 +249,7 @@ func (f *fetcher) handler(partition string, watermark int64, u *update) stream.H
 			now = time.Now().UnixMilli()
 		}
 		stamp := eventtime.Stamp{Partition: partition, Position: m.Position, Latest: max(latest, watermark), Received: now}
-		if m.Arrival != eventtime.NoTime {
+		if m.Arrival != windowing.NoTime {
 			stamp.Received = m.Arrival
 		}
 		d := f.decoder.Decode(m, service.TimestampOf(m), stamp)

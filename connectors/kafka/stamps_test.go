@@ -20,6 +20,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/runner"
 	"github.com/tidemark-stream/tidemark/internal/runner/flinktest"
 	"github.com/tidemark-stream/tidemark/internal/stream/kafka/kafkatest"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 	"github.com/tidemark-stream/tidemark/runners"
 	"github.com/tidemark-stream/tidemark/testing/windowtest"
 	"github.com/tidemark-stream/tidemark/transforms"
@@ -340,7 +341,7 @@ func TestKafkaAJobThatStartedAtTheLatestResumesWhereItWasOnFlink(t *testing.T) {
 	}
 	want := 2000 + (minute.UnixMilli()-first)/time.Minute.Milliseconds()
 	if c.run(flink, c.has(want)); c.counted() != want || first < ten.UnixMilli() {
-		t.Errorf("it counted %d records from %s, want %d and none from before it started", c.counted(), eventtime.FormatTime(first), want)
+		t.Errorf("it counted %d records from %s, want %d and none from before it started", c.counted(), timetext.FormatTime(first), want)
 	}
 }
 
@@ -361,7 +362,7 @@ func TestKafkaNothingThatWaitsForACheckpointIsDroppedByAGroupingOnFlink(t *testi
 	c.Check(err)
 	counts := stats.Count(c.s, beam.DropValue(c.s, beam.AddFixedKey(c.s, split.Timely)))
 	c.Check(kafka.WriteJSON(c.s, kafka.WriteOptions{Topic: c.Address(c.panes)}, beam.ParDo(c.s, paneOfCount, counts)))
-	sent, last := 0, eventtime.FormatTime(ten.Add(records*time.Minute).UnixMilli())
+	sent, last := 0, timetext.FormatTime(ten.Add(records*time.Minute).UnixMilli())
 	c.run(flink, func() bool {
 		c.Send(c.taps, 0, tapsAt(ten.Add(time.Duration(sent)*time.Minute), 1, 0)...)
 		sent++
@@ -372,7 +373,7 @@ func TestKafkaNothingThatWaitsForACheckpointIsDroppedByAGroupingOnFlink(t *testi
 		written[strings.Split(string(record.Key), `"`)[3]] = true
 	}
 	for n := range time.Duration(records - 1) {
-		if start := eventtime.FormatTime(ten.Add(n * time.Minute).UnixMilli()); !written[start] {
+		if start := timetext.FormatTime(ten.Add(n * time.Minute).UnixMilli()); !written[start] {
 			t.Errorf("the minute from %s has no result", start)
 		}
 	}

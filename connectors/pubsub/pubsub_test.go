@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/runner"
 	"github.com/tidemark-stream/tidemark/internal/stream/pubsub/pubsubtest"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 	"github.com/tidemark-stream/tidemark/runners"
 	"github.com/tidemark-stream/tidemark/transforms"
 )
@@ -34,7 +35,7 @@ func init() {
 func messageID(m pubsub.Message) string { return m.ID }
 
 func describePane(p transforms.Pane[int64]) pubsub.Message {
-	return pubsub.Message{Data: fmt.Append(nil, p.Value, " from ", eventtime.FormatTime(p.Window.Start))}
+	return pubsub.Message{Data: fmt.Append(nil, p.Value, " from ", timetext.FormatTime(p.Window.Start))}
 }
 
 func describeLate(l transforms.Late[pubsub.Message]) pubsub.Message {

@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 func above(sorted []int64, wait int64) int64 {
@@ -47,7 +48,7 @@ func TestHistogramAgreesWithSortedValues(t *testing.T) {
 
 func TestAdviceIsTheSameHoweverTheWorkIsShared(t *testing.T) {
 	r := rand.New(rand.NewPCG(2, 2))
-	q := Question{Target: 0.99, HasArrival: true, Rules: eventtime.Rules{Windows: eventtime.Tumbling(time.Minute)}}
+	q := Question{Target: 0.99, HasArrival: true, Rules: windowing.Rules{Windows: eventtime.Tumbling(time.Minute)}}
 	events := arrive(r, 120_000, streamKinds[1].make(r))
 	whole := measure(q, events)
 	for _, size := range []int{97, 5000, 70_000} {

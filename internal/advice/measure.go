@@ -7,7 +7,10 @@
 // It may import base, settings and eventtime.
 package advice
 
-import "github.com/tidemark-stream/tidemark/eventtime"
+import (
+	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
+)
 
 // clockTolerance is how far ahead of its arrival an event may be dated without remark.
 const clockTolerance = second
@@ -40,7 +43,7 @@ func (s *Stats) Merge(other *Stats) {
 // A Question is what advice is sought for.
 type Question struct {
 	// Rules gives the windows, if any, and the late rule.
-	Rules  eventtime.Rules
+	Rules  windowing.Rules
 	Target Target
 	// HasArrival says that events know when they arrived.
 	HasArrival bool
@@ -65,7 +68,7 @@ func (q *Question) Clock(e Event) int64 {
 type Meter struct {
 	Stats
 	question        Question
-	judge, byWindow *eventtime.Judge
+	judge, byWindow *windowing.Judge
 	// gap is that of sessions, which stay open for as long.
 	gap      int64
 	previous int64
@@ -74,7 +77,7 @@ type Meter struct {
 
 // NewMeter makes a Meter with no events.
 func NewMeter(q Question) *Meter {
-	m := &Meter{question: q, judge: eventtime.NewJudge(q.Rules), byWindow: eventtime.NewJudge(eventtime.Rules{Windows: q.Rules.Windows})}
+	m := &Meter{question: q, judge: windowing.NewJudge(q.Rules), byWindow: windowing.NewJudge(windowing.Rules{Windows: q.Rules.Windows})}
 	if q.Rules.Windows.Kind() == eventtime.KindSession {
 		m.gap = q.Rules.Windows.Size().Milliseconds() - 1
 	}

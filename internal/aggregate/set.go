@@ -42,7 +42,7 @@ type slotKind struct {
 }
 
 // A Set is the aggregates of one job. It is safe for concurrent use, and is an
-// eventtime.Combiner of *Accumulator.
+// windowing.Combiner of *Accumulator.
 type Set struct {
 	Columns []Column
 	// Inputs is the order in which an event's values are encoded.

@@ -4,6 +4,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/decimal"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Version is one event of an id. R says where a host has it.
@@ -11,7 +12,7 @@ type Version[R any] struct {
 	Number decimal.Tuple
 	// Content is the same for records that are.
 	Content uint64
-	// Time is eventtime.NoTime if it leaves its id with no event.
+	// Time is windowing.NoTime if it leaves its id with no event.
 	Time, Watermark int64
 	Record          R
 }
@@ -20,7 +21,7 @@ type Version[R any] struct {
 type Ruling[R any] struct {
 	// Duplicate says that it is less than an earlier one, or a copy of one. Otherwise Verdict judges the windows that it leaves and joins.
 	Duplicate bool
-	Verdict   eventtime.Verdict
+	Verdict   windowing.Verdict
 	// Missed is a time in the dead windows that make it late.
 	Missed int64
 	// Replaced is the version that no longer counts because of it, or nil.
@@ -31,8 +32,8 @@ type Ruling[R any] struct {
 
 // Amendments keeps the greatest version of each id that came in time. Of equal ones it keeps the last.
 type Amendments[R any] struct {
-	rules eventtime.Rules
-	judge *eventtime.Judge
+	rules windowing.Rules
+	judge *windowing.Judge
 	ids   Duplicates[*amended[R]]
 }
 
@@ -71,8 +72,8 @@ func (a *amended[R]) takes(v Version[R]) bool {
 }
 
 // NewAmendments takes valid rules.
-func NewAmendments[R any](rules eventtime.Rules) *Amendments[R] {
-	return &Amendments[R]{rules: rules, judge: eventtime.NewJudge(rules)}
+func NewAmendments[R any](rules windowing.Rules) *Amendments[R] {
+	return &Amendments[R]{rules: rules, judge: windowing.NewJudge(rules)}
 }
 
 // Add takes an id's versions in arrival order. A late one changes nothing.
@@ -105,30 +106,30 @@ func (a *Amendments[R]) rule(state *amended[R], v Version[R]) (r Ruling[R]) {
 		times = append(times, state.counted.Time)
 	}
 	for _, t := range times {
-		if verdict := a.verdict(t, v.Watermark); verdict.Outcome > r.Verdict.Outcome && verdict.Outcome != eventtime.Unwindowed || verdict.LateBy > r.Verdict.LateBy {
+		if verdict := a.verdict(t, v.Watermark); verdict.Outcome > r.Verdict.Outcome && verdict.Outcome != windowing.Unwindowed || verdict.LateBy > r.Verdict.LateBy {
 			r.Verdict, r.Missed = verdict, t
 		}
 	}
-	if r.Verdict.Outcome == eventtime.Late {
+	if r.Verdict.Outcome == windowing.Late {
 		return r
 	}
 	r.Replaced, state.counted = state.counted, nil
-	if v.Time != eventtime.NoTime {
+	if v.Time != windowing.NoTime {
 		state.counted = &v
 	}
 	return r
 }
 
 // verdict judges a session by the shortest that an event can be in.
-func (a *Amendments[R]) verdict(t, watermark int64) eventtime.Verdict {
-	if t == eventtime.NoTime {
-		return eventtime.Verdict{}
+func (a *Amendments[R]) verdict(t, watermark int64) windowing.Verdict {
+	if t == windowing.NoTime {
+		return windowing.Verdict{}
 	}
 	if a.rules.Windows.Kind() != eventtime.KindSession {
 		return a.judge.Verdict(t, watermark)
 	}
 	if death := a.rules.Death(t + a.rules.Windows.Size().Milliseconds()); death <= watermark {
-		return eventtime.Verdict{Outcome: eventtime.Late, LateBy: watermark - death + 1}
+		return windowing.Verdict{Outcome: windowing.Late, LateBy: watermark - death + 1}
 	}
-	return eventtime.Verdict{}
+	return windowing.Verdict{}
 }

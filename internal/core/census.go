@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Census describes all the keys of some [Windows] as of their last step. It is kept up to date key by key, so a
@@ -27,7 +28,7 @@ func (w *Windows[A]) KeepCensus() *Census {
 }
 
 // count adds a key to a census, or with a negative sign takes it out. The census may be nil.
-func count[A any](c *Census, tl *eventtime.Timeline[A], sign int) {
+func count[A any](c *Census, tl *windowing.Timeline[A], sign int) {
 	if c == nil {
 		return
 	}

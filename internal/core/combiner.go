@@ -4,6 +4,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/keytable"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Combiner adds up events where they are read, so that only [Partials] are sent on. That is possible for an event
@@ -20,7 +21,7 @@ type Combiner[A any] struct {
 	// SkipsMissed makes Judge keep no partial for the windows that late events have missed.
 	SkipsMissed bool
 
-	judge *eventtime.Judge
+	judge *windowing.Judge
 	// open is the tag of the times in alike, which neighbouring events mostly share.
 	alike eventtime.Window
 	open  keytable.Tag
@@ -38,11 +39,11 @@ type numberedTag struct {
 	number int32
 }
 
-var noTag = keytable.Tag{eventtime.NoTime}
+var noTag = keytable.Tag{windowing.NoTime}
 
 // Reset readies c for valid rules, and keeps its memory. It must be the first call.
-func (c *Combiner[A]) Reset(rules eventtime.Rules, accumulators eventtime.Combiner[A]) {
-	c.judge, c.alike = eventtime.NewJudge(rules), eventtime.Window{}
+func (c *Combiner[A]) Reset(rules windowing.Rules, accumulators windowing.Combiner[A]) {
+	c.judge, c.alike = windowing.NewJudge(rules), eventtime.Window{}
 	c.Partials.Reset(rules.Windows, accumulators)
 	c.Empty()
 }
@@ -107,7 +108,7 @@ func (c *Combiner[A]) findWindows(t int64) bool {
 
 // Judge combines the events of bounded input by the phases in which they found their windows, and gives each one's
 // verdict. With onePane, an event that corrects a window counts as if that had been open.
-func (c *Combiner[A]) Judge(e *Events, onePane bool, judged func(row int32, verdict eventtime.Verdict)) {
+func (c *Combiner[A]) Judge(e *Events, onePane bool, judged func(row int32, verdict windowing.Verdict)) {
 	var missed []missedWindows
 	for _, row := range e.Rows {
 		verdict := c.judge.Verdict(e.Time[row], e.Watermark[row])

@@ -8,11 +8,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 func TestACombinerKeepsTheSharesOfASpreadApart(t *testing.T) {
 	var c Combiner[int64]
-	c.Reset(eventtime.Rules{Windows: eventtime.Tumbling(10 * time.Millisecond)}, counts{})
+	c.Reset(windowing.Rules{Windows: eventtime.Tumbling(10 * time.Millisecond)}, counts{})
 	c.Fold, c.Spread = increment, []int32{0, 255, 0, 0, 255, 0}
 	a, b := []byte("a"), []byte("b")
 	give(&c, event{a, 1, 0}, event{a, 2, 0}, event{a, 3, 0}, event{b, 4, 0}, event{a, 15, 0}, event{a, 5, 6})

@@ -9,6 +9,6 @@
 // [IDs] and [Windows] are [Durable] operators: they take batches of [Events], whatever their payload, and a host on
 // a stream stores and restores them.
 //
-// The rules themselves, and the numbering of panes, are in package eventtime. Like it, core is pure: it may import
-// eventtime and base, and nothing that does I/O or knows of Beam.
+// The rules themselves, and the numbering of panes, are in package windowing. Like it, core is pure: it may import
+// that, eventtime and base, and nothing that does I/O or knows of Beam.
 package core

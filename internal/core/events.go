@@ -1,8 +1,8 @@
 package core
 
 import (
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // Events is a batch of events, by column. It is what passes from one [Operator] to the next. The events' values are
@@ -16,7 +16,7 @@ type Events struct {
 	// ID is nil if the job has no ids, and zero for an event that has none.
 	ID []wire.Hash
 
-	// The rest are nil where nothing needs them. An Arrival that isn't known is eventtime.NoTime.
+	// The rest are nil where nothing needs them. An Arrival that isn't known is windowing.NoTime.
 	Arrival []int64
 	// Own says that an event's Watermark is that of its partition, and so says nothing of other events.
 	Own []bool
@@ -58,7 +58,7 @@ func flagged(column []bool, row int32) bool { return column != nil && column[row
 
 func (e *Events) arrival(row int32) (t int64, known bool) {
 	if e.Arrival == nil {
-		return eventtime.NoTime, false
+		return windowing.NoTime, false
 	}
-	return e.Arrival[row], e.Arrival[row] != eventtime.NoTime
+	return e.Arrival[row], e.Arrival[row] != windowing.NoTime
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // MostFilled is how many rows with no event a run on files may make, and LongestGap how many a stream fills in one gap.
@@ -20,7 +21,7 @@ func (w *Windows[A]) Reach(t int64) { w.machine.Greatest = max(w.machine.Greates
 // result, even if all its own turn out late.
 func (w *Windows[A]) Foresee(e *Events) error {
 	if w.foreseen == nil {
-		w.foreseen = map[*row[A]]eventtime.Spans{}
+		w.foreseen = map[*row[A]]windowing.Spans{}
 	}
 	for _, row := range e.Rows {
 		r, t := w.touch(e.Keys.Of(row)), e.Time[row]

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Codec encodes accumulators.
@@ -66,7 +67,7 @@ func (f *freezer[A]) thaw(r *row[A]) {
 }
 
 // encode writes the timeline of a key that has had an event. Checkpoints hold this encoding.
-func (f *freezer[A]) encode(dst []byte, tl *eventtime.Timeline[A]) []byte {
+func (f *freezer[A]) encode(dst []byte, tl *windowing.Timeline[A]) []byte {
 	put := func(numbers ...int64) {
 		for _, n := range numbers {
 			dst = binary.AppendVarint(dst, n)
@@ -106,12 +107,12 @@ func flag(set bool) int64 {
 	return 0
 }
 
-func (f *freezer[A]) decode(r *wire.Reader) *eventtime.Timeline[A] {
+func (f *freezer[A]) decode(r *wire.Reader) *windowing.Timeline[A] {
 	window := func() eventtime.Window {
 		start := r.Int()
 		return eventtime.Window{Start: start, End: start + r.Int()}
 	}
-	tl := &eventtime.Timeline[A]{Started: true, Watermark: r.Int(), LastDead: window()}
+	tl := &windowing.Timeline[A]{Started: true, Watermark: r.Int(), LastDead: window()}
 	for i := range readList(r, &tl.Parts) {
 		p, span := &tl.Parts[i], window()
 		p.Span, p.Fresh, p.Value = eventtime.Span{From: span.Start, To: span.End}, r.Int() == 1, f.codec.Read(r)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A transcript counts events, and writes down all that it is given.
@@ -20,17 +21,17 @@ func (*transcript) Merge(into, from int64) int64      { return into + from }
 func (*transcript) Append(dst []byte, n int64) []byte { return binary.AppendVarint(dst, n) }
 func (*transcript) Read(r *wire.Reader) int64         { return r.Int() }
 
-func (t *transcript) Pane(key string, pane eventtime.Pane[int64]) {
+func (t *transcript) Pane(key string, pane windowing.Pane[int64]) {
 	t.lines = append(t.lines, fmt.Sprint(key, pane))
 }
 
-func (t *transcript) Dead(key string, state eventtime.State[int64]) {
+func (t *transcript) Dead(key string, state windowing.State[int64]) {
 	t.lines = append(t.lines, fmt.Sprint(key, state))
 }
 
 func TestFrozenKeysGiveTheSamePanesAndTheCensusIsTrue(t *testing.T) {
 	for _, windows := range []eventtime.Windows{eventtime.Sliding(6*time.Second, 2*time.Second), eventtime.Sessions(4 * time.Second)} {
-		rules := eventtime.Rules{Windows: windows, Corrections: 3 * time.Second, Horizon: 10 * time.Second}
+		rules := windowing.Rules{Windows: windows, Corrections: 3 * time.Second, Horizon: 10 * time.Second}
 		var want, got transcript
 		start := func() (*Windows[int64], *Census) {
 			w := NewWindows(WindowsSpec[int64]{Rules: rules, Accumulators: &got, Fold: increment, Sink: &got})

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // WholeKey is the field by which each key is a group of its own.
@@ -74,16 +75,16 @@ func (w *Windows[A]) takeInGroup(e *Events, row int32) {
 	own.due, own.Heard = min(own.due, w.machine.Due(r.Timeline)), eventtime.BeginningOfTime
 	reach := t
 	if arrival, known := e.arrival(row); known {
-		reach = eventtime.Reach(t, arrival)
+		reach = windowing.Reach(t, arrival)
 	}
 	w.advanceGroup(own, w.spec.Rules.Watermark(reach))
 	w.judged(row, verdict)
 }
 
 // uncheckedVerdict sets aside an event that may be a copy, though its group's windows be alive. Only a replay can tell.
-func (w *Windows[A]) uncheckedVerdict(t int64) eventtime.Verdict {
+func (w *Windows[A]) uncheckedVerdict(t int64) windowing.Verdict {
 	if w.spec.Rules.Windows.Kind() == eventtime.KindSession {
-		return eventtime.Verdict{Outcome: eventtime.Late}
+		return windowing.Verdict{Outcome: windowing.Late}
 	}
 	verdict := w.Verdict(t, eventtime.EndOfTime)
 	verdict.LateBy = 0

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // generations is how many steps an id's lifetime is cut into. Each step goes through all the ids.
@@ -21,8 +22,8 @@ const generations = 16
 // Windows die by the watermark.
 type IDs struct {
 	horizon, step, due int64
-	rules              eventtime.Rules
-	judge              *eventtime.Judge // nil if only the horizon counts
+	rules              windowing.Rules
+	judge              *windowing.Judge // nil if only the horizon counts
 	expiries           Duplicates[expiry]
 	// forgotten is the greatest Watermark of an id that has been forgotten.
 	forgotten int64
@@ -40,9 +41,9 @@ func NewIDs(horizon time.Duration) *IDs {
 }
 
 // NewEventIDs makes an empty set for events that are windowed by valid rules, which must have a horizon.
-func NewEventIDs(rules eventtime.Rules) *IDs {
+func NewEventIDs(rules windowing.Rules) *IDs {
 	ids := NewIDs(rules.Horizon)
-	ids.rules, ids.judge = rules, eventtime.NewJudge(rules)
+	ids.rules, ids.judge = rules, windowing.NewJudge(rules)
 	ids.step = max(ids.step, (ids.judge.LateFrom(0)+rules.AllowedLateness.Milliseconds())/generations)
 	return ids
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/keytable"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Phase is the state in which an event found some of its windows.
@@ -35,18 +36,18 @@ func untag(tag keytable.Tag) (eventtime.Span, Phase) {
 //
 // This is a second way to keep a key's windows, beside [Windows], which needs each key's events in one place and in
 // order. Moving every event there took the window job 1.6 times as long, on 5 million events with 1,000 keys. Both
-// give their panes through eventtime.Machine, and a test holds them equal.
+// give their panes through windowing.Machine, and a test holds them equal.
 type Partials[A any] struct {
 	// Table numbers the partials by key and [Tag].
 	Table  keytable.Table
 	values []A
 
 	windows  eventtime.Windows
-	combiner eventtime.Combiner[A]
+	combiner windowing.Combiner[A]
 }
 
 // Reset empties p, and keeps its memory. It must be the first call.
-func (p *Partials[A]) Reset(windows eventtime.Windows, combiner eventtime.Combiner[A]) {
+func (p *Partials[A]) Reset(windows eventtime.Windows, combiner windowing.Combiner[A]) {
 	p.Table.Reset()
 	p.values, p.windows, p.combiner = p.values[:0], windows, combiner
 }
@@ -99,10 +100,10 @@ func (*Partials[A]) Unpack(r *wire.Reader, visit func(key []byte, tag keytable.T
 
 // Finish gives the panes and states of unpacked partials. Before each partition it calls begin, with the key and the
 // bounds of the windows that late events missed, which are zero if there are none.
-func (p *Partials[A]) Finish(machine *eventtime.Machine[A], begin func(key []byte, missed eventtime.Window), out eventtime.Output[A]) {
+func (p *Partials[A]) Finish(machine *windowing.Machine[A], begin func(key []byte, missed eventtime.Window), out windowing.Output[A]) {
 	var (
-		timeline eventtime.Timeline[A]
-		partials []eventtime.Partial[A]
+		timeline windowing.Timeline[A]
+		partials []windowing.Partial[A]
 	)
 	next, follows := p.linkPartitions()
 	for first := range next {
@@ -118,7 +119,7 @@ func (p *Partials[A]) Finish(machine *eventtime.Machine[A], begin func(key []byt
 			case phase == Missed:
 				missed = p.windows.Bounds(windows).Hull(cmp.Or(missed, p.windows.Bounds(windows)))
 			default:
-				partials = append(partials, eventtime.Partial[A]{Windows: windows, Closed: phase == Closed, Value: p.values[n]})
+				partials = append(partials, windowing.Partial[A]{Windows: windows, Closed: phase == Closed, Value: p.values[n]})
 			}
 		}
 		key, _ := p.Table.At(first)

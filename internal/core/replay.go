@@ -3,27 +3,28 @@ package core
 import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/keytable"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Replay folds late events into the dead windows that missed them. Give it the late events, then the stored
 // states, and call Heal.
 type Replay[A any] struct {
-	rules    eventtime.Rules
-	combiner eventtime.Combiner[A]
+	rules    windowing.Rules
+	combiner windowing.Combiner[A]
 
 	// missed numbers late by key and window, and groups numbers members by key and [Replay.Group].
 	missed, groups keytable.Table
-	late           []eventtime.State[A]
+	late           []windowing.State[A]
 	members        []replayGroup[A]
 }
 
 type replayGroup[A any] struct {
 	late   []int
-	stored []eventtime.State[A]
+	stored []windowing.State[A]
 }
 
 // NewReplay takes valid rules.
-func NewReplay[A any](rules eventtime.Rules, combiner eventtime.Combiner[A]) *Replay[A] {
+func NewReplay[A any](rules windowing.Rules, combiner windowing.Combiner[A]) *Replay[A] {
 	return &Replay[A]{rules: rules, combiner: combiner}
 }
 
@@ -39,7 +40,7 @@ func (r *Replay[A]) Group(window eventtime.Window) keytable.Tag {
 func (r *Replay[A]) Missed(key []byte, window eventtime.Window) *A {
 	n := r.missed.Number(key, keytable.Tag{window.Start, window.End})
 	if n == len(r.late) {
-		r.late = append(r.late, eventtime.State[A]{Window: window, Value: r.combiner.New()})
+		r.late = append(r.late, windowing.State[A]{Window: window, Value: r.combiner.New()})
 		group := r.group(key, window)
 		group.late = append(group.late, n)
 	}
@@ -58,7 +59,7 @@ func (r *Replay[A]) group(key []byte, window eventtime.Window) *replayGroup[A] {
 func (r *Replay[A]) MayOverlap(key []byte) { r.group(key, eventtime.Window{}) }
 
 // Late yields what Missed has gathered, as states with no revision.
-func (r *Replay[A]) Late(yield func(key []byte, state eventtime.State[A]) bool) {
+func (r *Replay[A]) Late(yield func(key []byte, state windowing.State[A]) bool) {
 	for n, state := range r.late {
 		if key, _ := r.missed.At(n); !yield(key, state) {
 			return
@@ -68,11 +69,11 @@ func (r *Replay[A]) Late(yield func(key []byte, state eventtime.State[A]) bool) 
 
 // Stored takes a dead window's state. It calls value only if some late event may need that state.
 func (r *Replay[A]) Stored(key []byte, window eventtime.Window, revision int, value func() A) {
-	r.StoredState(key, eventtime.State[A]{Window: window, Revision: revision}, value)
+	r.StoredState(key, windowing.State[A]{Window: window, Revision: revision}, value)
 }
 
 // StoredState is Stored for a state that may be original.
-func (r *Replay[A]) StoredState(key []byte, state eventtime.State[A], value func() A) {
+func (r *Replay[A]) StoredState(key []byte, state windowing.State[A], value func() A) {
 	if n, needed := r.groups.Find(key, r.Group(state.Window)); needed {
 		state.Value = value()
 		r.members[n].stored = append(r.members[n].stored, state)
@@ -80,9 +81,9 @@ func (r *Replay[A]) StoredState(key []byte, state eventtime.State[A], value func
 }
 
 // Heal yields each window that changes, with its key.
-func (r *Replay[A]) Heal(yield func(key []byte, healed eventtime.Healed[A]) bool) {
-	machine := eventtime.NewMachine(r.rules, r.combiner)
-	var late []eventtime.State[A]
+func (r *Replay[A]) Heal(yield func(key []byte, healed windowing.Healed[A]) bool) {
+	machine := windowing.NewMachine(r.rules, r.combiner)
+	var late []windowing.State[A]
 	for n, group := range r.members {
 		late = late[:0]
 		for _, i := range group.late {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // Versions is [Amendments] on a stream, for the command and the library. It keeps an id for the horizon after its last
@@ -21,7 +22,7 @@ type Versions struct {
 }
 
 // NewVersions takes valid rules with a horizon, and with windows that are no sessions.
-func NewVersions(rules eventtime.Rules) *Versions {
+func NewVersions(rules windowing.Rules) *Versions {
 	return &Versions{amendments: NewAmendments[string](rules), horizon: rules.Horizon.Milliseconds(), step: NewEventIDs(rules).step, due: eventtime.EndOfTime}
 }
 
@@ -32,7 +33,7 @@ func (vs *Versions) Add(id wire.Hash, v Version[string], now int64) Ruling[strin
 		state.until, state.lateFrom = eventtime.BeginningOfTime, eventtime.BeginningOfTime
 	}
 	state.until = max(state.until, now+vs.horizon)
-	if v.Time != eventtime.NoTime {
+	if v.Time != windowing.NoTime {
 		state.lateFrom = max(state.lateFrom, vs.amendments.judge.LateFrom(v.Time))
 	}
 	vs.due = min(vs.due, state.until+vs.step)

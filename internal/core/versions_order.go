@@ -1,8 +1,8 @@
 package core
 
 import (
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // Knows reports whether it has an id.
@@ -30,7 +30,7 @@ func (vs *Versions) AddAfter(id wire.Hash, other, v Version[string]) Ruling[stri
 	earlier := amended[string]{greatest: append([]byte(nil), other.Number...), first: other.Content, counted: state.counted}
 	ruling := vs.amendments.rule(&earlier, v)
 	state.counted = earlier.counted
-	if v.Time != eventtime.NoTime {
+	if v.Time != windowing.NoTime {
 		state.lateFrom = max(state.lateFrom, vs.amendments.judge.LateFrom(v.Time))
 	}
 	return ruling

@@ -9,11 +9,12 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/decimal"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 func TestRestoredVersionsRuleAsThoseThatWereNeverStored(t *testing.T) {
 	windows, _ := eventtime.ParseWindows("tumbling:1s")
-	rules := eventtime.Rules{Windows: windows, Corrections: time.Second, Horizon: 2 * time.Second}
+	rules := windowing.Rules{Windows: windows, Corrections: time.Second, Horizon: 2 * time.Second}
 	random, kept, restored := rand.New(rand.NewPCG(1, 2)), NewVersions(rules), NewVersions(rules)
 	firsts := 0
 	for now := int64(0); now < 100_000; now += 100 {

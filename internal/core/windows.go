@@ -1,45 +1,48 @@
 package core
 
-import "github.com/tidemark-stream/tidemark/eventtime"
+import (
+	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
+)
 
 // A Sink receives the panes and dead windows of many keys. It must copy an accumulator that it keeps.
 type Sink[A any] interface {
-	Pane(key string, pane eventtime.Pane[A])
-	Dead(key string, state eventtime.State[A])
+	Pane(key string, pane windowing.Pane[A])
+	Dead(key string, state windowing.State[A])
 }
 
-// A KeyOutput passes what an eventtime.Machine gives for one key on to a Sink.
+// A KeyOutput passes what an windowing.Machine gives for one key on to a Sink.
 type KeyOutput[A any] struct {
 	Key  string
 	Sink Sink[A]
 }
 
 // Pane passes a pane on.
-func (o *KeyOutput[A]) Pane(pane eventtime.Pane[A]) { o.Sink.Pane(o.Key, pane) }
+func (o *KeyOutput[A]) Pane(pane windowing.Pane[A]) { o.Sink.Pane(o.Key, pane) }
 
 // Dead passes a state on.
-func (o *KeyOutput[A]) Dead(state eventtime.State[A]) { o.Sink.Dead(o.Key, state) }
+func (o *KeyOutput[A]) Dead(state windowing.State[A]) { o.Sink.Dead(o.Key, state) }
 
 // A WindowsSpec is what [Windows] are made of.
 type WindowsSpec[A any] struct {
 	// Rules must be valid, but that they may have no windows. Each key then names one session.
-	Rules  eventtime.Rules
+	Rules  windowing.Rules
 	Policy Policy
 
-	Accumulators eventtime.Combiner[A]
+	Accumulators windowing.Combiner[A]
 	Fold         Fold[A]
 	Sink         Sink[A]
 	// Judged, unless it is nil, gets each event's verdict before the next event is taken.
-	Judged func(row int32, verdict eventtime.Verdict)
+	Judged func(row int32, verdict windowing.Verdict)
 }
 
 // Windows is the operator that judges events and gives panes, for every job and for the library. It groups each key's
 // events into windows or sessions, closes them as its [Policy] says, and fills the empty ones. It runs an
-// eventtime.Machine over many keys, and a move of the watermark costs only the keys that it concerns.
+// windowing.Machine over many keys, and a move of the watermark costs only the keys that it concerns.
 type Windows[A any] struct {
-	*eventtime.Judge
+	*windowing.Judge
 	spec    WindowsSpec[A]
-	machine *eventtime.Machine[A]
+	machine *windowing.Machine[A]
 	marks   Marks
 	// changed says that the windows may be other than before the step.
 	changed bool
@@ -48,7 +51,7 @@ type Windows[A any] struct {
 	// groups is nil unless windows are closed ByGroup.
 	groups *groups
 	// foreseen has the windows that hold the events that were given to Foresee.
-	foreseen map[*row[A]]eventtime.Spans
+	foreseen map[*row[A]]windowing.Spans
 
 	// fold adds the event in hand to an accumulator. Both pass through these arrays.
 	fold   func(A) A
@@ -72,7 +75,7 @@ type Windows[A any] struct {
 
 // NewWindows makes Windows that hold nothing.
 func NewWindows[A any](spec WindowsSpec[A]) *Windows[A] {
-	machine := eventtime.NewMachine(spec.Rules, spec.Accumulators)
+	machine := windowing.NewMachine(spec.Rules, spec.Accumulators)
 	machine.LongestGap = spec.Policy.LongestGap
 	w := &Windows[A]{
 		Judge: machine.Judge, spec: spec, machine: machine, marks: Marks{Watermark: eventtime.BeginningOfTime},
@@ -93,7 +96,7 @@ func (w *Windows[A]) foldInHand(into A) A {
 	return w.into[0]
 }
 
-func (w *Windows[A]) outputOf(r *row[A]) eventtime.Output[A] {
+func (w *Windows[A]) outputOf(r *row[A]) windowing.Output[A] {
 	w.out.Key = r.Key
 	return &w.out
 }
@@ -124,16 +127,16 @@ func (w *Windows[A]) Take(e *Events) error {
 	return nil
 }
 
-func (w *Windows[A]) judged(row int32, verdict eventtime.Verdict) {
+func (w *Windows[A]) judged(row int32, verdict windowing.Verdict) {
 	if w.spec.Judged != nil {
 		w.spec.Judged(row, verdict)
 	}
 }
 
 // add judges the event in hand by the watermark that it met.
-func (w *Windows[A]) add(r *row[A], time, met, closing int64) eventtime.Verdict {
+func (w *Windows[A]) add(r *row[A], time, met, closing int64) windowing.Verdict {
 	verdict := w.machine.AddAhead(r.Timeline, time, met, closing, w.fold, w.outputOf(r))
-	r.corrected = r.corrected || verdict.Outcome == eventtime.Corrected || len(r.Timeline.Owed) > 0
+	r.corrected = r.corrected || verdict.Outcome == windowing.Corrected || len(r.Timeline.Owed) > 0
 	if w.listing && !r.listed {
 		r.listed, w.unreported = true, append(w.unreported, r)
 	}

@@ -4,13 +4,14 @@ import (
 	"container/heap"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A row is one key. Snapshots store its exported fields by name.
 type row[A any] struct {
 	Key string
 	// A row has either a Timeline, or the same encoded in Frozen.
-	Timeline *eventtime.Timeline[A]
+	Timeline *windowing.Timeline[A]
 	Frozen   string
 	// Unreported counts the events since the key's last early panes.
 	Unreported int32
@@ -28,7 +29,7 @@ func (w *Windows[A]) touch(key []byte) *row[A] {
 	}
 	r := w.rows[string(key)]
 	if r == nil {
-		r = &row[A]{Key: string(key), Timeline: new(eventtime.Timeline[A]), place: unqueued}
+		r = &row[A]{Key: string(key), Timeline: new(windowing.Timeline[A]), place: unqueued}
 		w.rows[r.Key] = r
 	}
 	if !r.touched {
@@ -149,7 +150,7 @@ func (w *Windows[A]) Due() int64 {
 }
 
 // Timeline gives a key's timeline, to be read only, or nil if it has none.
-func (w *Windows[A]) Timeline(key string) *eventtime.Timeline[A] {
+func (w *Windows[A]) Timeline(key string) *windowing.Timeline[A] {
 	r := w.rows[key]
 	if r == nil {
 		return nil

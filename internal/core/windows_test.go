@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/keytable"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 type keyedWindow struct {
@@ -25,7 +26,7 @@ type counts map[keyedWindow]int64
 func (counts) New() int64             { return 0 }
 func (counts) Merge(a, b int64) int64 { return a + b }
 
-func (c counts) Pane(key string, pane eventtime.Pane[int64]) {
+func (c counts) Pane(key string, pane windowing.Pane[int64]) {
 	if pane.Retracted {
 		delete(c, keyedWindow{key, pane.Window})
 	} else {
@@ -33,7 +34,7 @@ func (c counts) Pane(key string, pane eventtime.Pane[int64]) {
 	}
 }
 
-func (counts) Dead(string, eventtime.State[int64]) {}
+func (counts) Dead(string, windowing.State[int64]) {}
 
 var increment = RowFold[int64](func(n int64, _ int32) int64 { return n + 1 })
 
@@ -52,7 +53,7 @@ type event struct {
 	time, watermark int64
 }
 
-func stream(seed uint64, events, keys int, rules eventtime.Rules) []event {
+func stream(seed uint64, events, keys int, rules windowing.Rules) []event {
 	random, latest := rand.New(rand.NewPCG(seed, 1)), eventtime.BeginningOfTime
 	all := make([]event, events)
 	for i := range all {
@@ -62,13 +63,13 @@ func stream(seed uint64, events, keys int, rules eventtime.Rules) []event {
 	return all
 }
 
-func byWindows(rules eventtime.Rules, events []event, into counts) {
+func byWindows(rules windowing.Rules, events []event, into counts) {
 	windows := NewWindows(WindowsSpec[int64]{Rules: rules, Policy: Policy{Closing: ByKey}, Accumulators: into, Fold: increment, Sink: into})
 	give(windows, events...)
 	windows.End()
 }
 
-func byPartials(rules eventtime.Rules, events []event, into counts) {
+func byPartials(rules windowing.Rules, events []event, into counts) {
 	var (
 		before Combiner[int64]
 		after  Partials[int64]
@@ -77,10 +78,10 @@ func byPartials(rules eventtime.Rules, events []event, into counts) {
 	before.Reset(rules, into)
 	before.Fold = RowFold[int64](func(count int64, _ int32) int64 { return count + 1 })
 	after.Reset(rules.Windows, into)
-	machine := eventtime.NewMachine[int64](rules, into)
+	machine := windowing.NewMachine[int64](rules, into)
 	feed := NewFeed[struct{}](func(e *Events) error {
 		err := before.Take(e)
-		before.Judge(e, false, func(int32, eventtime.Verdict) {})
+		before.Judge(e, false, func(int32, windowing.Verdict) {})
 		return err
 	})
 	for _, e := range events {
@@ -104,7 +105,7 @@ func TestPartialsAndWindowsAgree(t *testing.T) {
 		eventtime.Sliding(30*time.Millisecond, 100*time.Millisecond),
 	} {
 		for _, corrections := range []time.Duration{0, 250 * time.Millisecond} {
-			rules := eventtime.Rules{Windows: windows, AllowedLateness: 50 * time.Millisecond, Corrections: corrections}
+			rules := windowing.Rules{Windows: windows, AllowedLateness: 50 * time.Millisecond, Corrections: corrections}
 			events, want, got := stream(uint64(seed), 5000, 7, rules), counts{}, counts{}
 			byWindows(rules, events, want)
 			byPartials(rules, events, got)
@@ -117,13 +118,13 @@ func TestPartialsAndWindowsAgree(t *testing.T) {
 
 func TestAReplayGivesTheResultOfUnlimitedLateness(t *testing.T) {
 	for _, kind := range []eventtime.Windows{eventtime.Sliding(100*time.Millisecond, 30*time.Millisecond), eventtime.Sessions(5 * time.Millisecond)} {
-		rules := eventtime.Rules{Windows: kind}
+		rules := windowing.Rules{Windows: kind}
 		sink, replay := &keepingStates{counts: counts{}}, NewReplay[int64](rules, counts{})
-		events, judge, want := stream(1, 3000, 3, rules), eventtime.NewJudge(rules), counts{}
-		judged := func(_ int32, verdict eventtime.Verdict) {
+		events, judge, want := stream(1, 3000, 3, rules), windowing.NewJudge(rules), counts{}
+		judged := func(_ int32, verdict windowing.Verdict) {
 			e := events[0]
 			events = events[1:]
-			if verdict.Outcome == eventtime.Late {
+			if verdict.Outcome == windowing.Late {
 				for _, missed := range judge.Missed(e.time, verdict) {
 					*replay.Missed(e.key, missed)++
 				}
@@ -151,16 +152,16 @@ func TestAReplayGivesTheResultOfUnlimitedLateness(t *testing.T) {
 type keepingStates struct {
 	counts
 	keys   []string
-	states []eventtime.State[int64]
+	states []windowing.State[int64]
 }
 
-func (k *keepingStates) Dead(key string, state eventtime.State[int64]) {
+func (k *keepingStates) Dead(key string, state windowing.State[int64]) {
 	k.keys, k.states = append(k.keys, key), append(k.states, state)
 }
 
 func TestWithNoWindowsEachKeyIsOneSession(t *testing.T) {
 	got := counts{}
-	byWindows(eventtime.Rules{}, []event{
+	byWindows(windowing.Rules{}, []event{
 		{[]byte("a"), 50, eventtime.BeginningOfTime}, {[]byte("b"), 7, 50}, {[]byte("a"), 1e12, 50}, {[]byte("a"), -3, 1e12},
 	}, got)
 	want := counts{{"a", eventtime.Window{Start: -3, End: 1e12 + 1}}: 3, {"b", eventtime.Window{Start: 7, End: 8}}: 1}

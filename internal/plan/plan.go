@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Plan is a job's settings, parsed. Nothing changes it, so goroutines may share it.
@@ -24,7 +25,7 @@ import (
 type Plan struct {
 	Settings settings.Job
 	// Rules has no windows if the settings name none.
-	Rules      eventtime.Rules
+	Rules      windowing.Rules
 	Set        *aggregate.Set
 	Joins      []settings.Join
 	Conditions []settings.Condition

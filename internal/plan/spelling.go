@@ -6,16 +6,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/expression"
 	"github.com/tidemark-stream/tidemark/internal/base/fault"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // CheckSpelling reports the faults of the settings that say how records are written. It is the part of [Compile] that a
 // reader with no job needs.
 func CheckSpelling(r settings.Reading) error {
-	_, zoneErr := eventtime.LoadZone(r.TimeZone)
+	_, zoneErr := timetext.LoadZone(r.TimeZone)
 	return errors.Join(
 		fault.Of("time-zone", zoneErr),
 		checkChoice("format", r.Format, settings.Formats...),

@@ -7,6 +7,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/fault"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A refusal is a use of a setting that some modes don't support.
@@ -26,7 +27,7 @@ const (
 	notOurs        = "on Dataflow the watermark is the service's own, so --idle-after and --settle don't apply"
 )
 
-var neverDies = eventtime.Rules{AllowedLateness: eventtime.Unlimited}.CheckStream().Error()
+var neverDies = windowing.Rules{AllowedLateness: eventtime.Unlimited}.CheckStream().Error()
 
 // unsupported is all that can't be done with settings that are each valid.
 var unsupported = []refusal{

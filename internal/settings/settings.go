@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/aggregate"
 	"github.com/tidemark-stream/tidemark/internal/base/fault"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // PerFile is the value of WatermarkPer that keeps one watermark for each file.
@@ -109,12 +110,12 @@ type Job struct {
 
 // RulesOf gives the rules of time. Without a Window they have no windows, and
 // serve only to measure lateness.
-func RulesOf(t Timing) (eventtime.Rules, error) {
+func RulesOf(t Timing) (windowing.Rules, error) {
 	windows, err := eventtime.ParseWindows(cmp.Or(t.Window, "tumbling:1s"))
 	if err != nil {
-		return eventtime.Rules{}, fault.Errorf("window", "--window: %w", err)
+		return windowing.Rules{}, fault.Errorf("window", "--window: %w", err)
 	}
-	rules := eventtime.Rules{
+	rules := windowing.Rules{
 		Windows:         windows.WithOffset(time.Duration(t.Offset)),
 		AllowedLateness: time.Duration(t.AllowedLateness),
 		Corrections:     time.Duration(t.Corrections),
@@ -124,10 +125,10 @@ func RulesOf(t Timing) (eventtime.Rules, error) {
 	// Each setting is checked by itself, so that a fault can name it.
 	faults := fault.List{
 		fault.Of("offset", rules.Windows.Validate()),
-		fault.Of("allowed-lateness", eventtime.Rules{Windows: windows, AllowedLateness: rules.AllowedLateness}.Validate()),
-		fault.Of("corrections", eventtime.Rules{Windows: windows, Corrections: rules.Corrections}.Validate()),
-		fault.Of("fill", eventtime.Rules{Windows: windows, Fill: rules.Fill}.Validate()),
-		fault.Of("late-rule", eventtime.Rules{Windows: windows, LateRule: rules.LateRule}.Validate()),
+		fault.Of("allowed-lateness", windowing.Rules{Windows: windows, AllowedLateness: rules.AllowedLateness}.Validate()),
+		fault.Of("corrections", windowing.Rules{Windows: windows, Corrections: rules.Corrections}.Validate()),
+		fault.Of("fill", windowing.Rules{Windows: windows, Fill: rules.Fill}.Validate()),
+		fault.Of("late-rule", windowing.Rules{Windows: windows, LateRule: rules.LateRule}.Validate()),
 	}
 	if t.Window == "" {
 		rules.Windows = eventtime.Windows{}

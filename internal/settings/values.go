@@ -5,13 +5,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // A Duration is written as users write it, in flags and in JSON.
 type Duration time.Duration
 
-func (d Duration) String() string { return eventtime.FormatDuration(time.Duration(d)) }
+func (d Duration) String() string { return timetext.FormatDuration(time.Duration(d)) }
 
 // Type names the value in a flag's help.
 func (Duration) Type() string { return "duration" }
@@ -19,7 +19,7 @@ func (Duration) Type() string { return "duration" }
 // Set reads a flag. Only an offset may be negative; the plan refuses the rest.
 func (d *Duration) Set(text string) error {
 	size, negative := strings.CutPrefix(text, "-")
-	parsed, err := eventtime.ParseDuration(size)
+	parsed, err := timetext.ParseDuration(size)
 	*d = Duration(parsed)
 	if negative {
 		*d = -*d
@@ -57,7 +57,7 @@ func (i Instant) String() string {
 	if !i.Known {
 		return ""
 	}
-	return eventtime.FormatTime(i.Millis)
+	return timetext.FormatTime(i.Millis)
 }
 
 // Type names the value in a flag's help.
@@ -69,7 +69,7 @@ func (i *Instant) Set(text string) error {
 	if text == "" {
 		return nil
 	}
-	if t, err := eventtime.ParseTime([]byte(text)); err == nil {
+	if t, err := timetext.ParseTime([]byte(text)); err == nil {
 		*i = At(t)
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Message is one record of a source.
@@ -13,7 +14,7 @@ type Message struct {
 	Layout *source.Layout
 	// Unreadable, if set, is why the message is to be rejected.
 	Unreadable error
-	// Arrival is eventtime.NoTime if it isn't known.
+	// Arrival is windowing.NoTime if it isn't known.
 	Arrival int64
 	// Position and Details are for the Metadata to read. A [Log]'s Position is the offset.
 	Position int64
@@ -98,8 +99,8 @@ func (b *Batch) Count(row int32, eventTime int64) {
 	if b.Observe != nil {
 		b.Observe(eventTime, arrival)
 	}
-	if arrival != eventtime.NoTime {
-		eventTime = eventtime.Reach(eventTime, arrival)
+	if arrival != windowing.NoTime {
+		eventTime = windowing.Reach(eventTime, arrival)
 	}
 	b.Latest = max(b.Latest, eventTime)
 }

@@ -11,9 +11,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A countingLog has the record {"n":N,"twice":2N} at each offset N, but that every 2,700th is no JSON. It counts the
@@ -36,7 +36,7 @@ func (countingLog) Origin(*Message) (folder.Source, map[string]string) { return 
 func (l countingLog) Fetch(_ context.Context, r Range, handle Handler) (next int64, _ Epoch, _ error) {
 	batcher := Batcher{Handle: handle}
 	for next = r.From; next < min(r.To, r.From+1500); next++ {
-		m := Message{Data: fmt.Appendf(nil, `{"n":%d,"twice":%d}`, next, 2*next), Arrival: eventtime.NoTime, Position: next, Metadata: l}
+		m := Message{Data: fmt.Appendf(nil, `{"n":%d,"twice":%d}`, next, 2*next), Arrival: windowing.NoTime, Position: next, Metadata: l}
 		if next%2700 == 1 {
 			m.Data = []byte("?")
 		}

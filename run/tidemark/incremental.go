@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 	"github.com/tidemark-stream/tidemark/pipelines"
 )
 
@@ -171,7 +171,7 @@ func (c *incrementalCommand) printSummary(p *printer, flags *pflag.FlagSet, repo
 	case !report.Stepped:
 		p.line("Nothing is new or due, so no step ran.")
 	case summary.Schedule.Cursor != "":
-		p.line("Range: %s to %s, on %s.", eventtime.FormatTime(report.Range.From), eventtime.FormatTime(report.Range.To), summary.Schedule.Cursor)
+		p.line("Range: %s to %s, on %s.", timetext.FormatTime(report.Range.From), timetext.FormatTime(report.Range.To), summary.Schedule.Cursor)
 	default:
 		p.line("Range: all that is new, because there is no cursor field.")
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 	"github.com/tidemark-stream/tidemark/internal/stream"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 	"github.com/tidemark-stream/tidemark/pipelines"
 )
 
@@ -197,5 +198,5 @@ func roundUp(millis int64, steps ...time.Duration) string {
 	for len(steps) > 1 && steps[0].Milliseconds() < millis {
 		steps = steps[1:]
 	}
-	return eventtime.FormatDuration(steps[0])
+	return timetext.FormatDuration(steps[0])
 }

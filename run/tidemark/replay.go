@@ -6,12 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/decimal"
 	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/output/reconcile"
 	"github.com/tidemark-stream/tidemark/internal/present/table"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 	"github.com/tidemark-stream/tidemark/pipelines"
 )
 
@@ -114,7 +114,7 @@ func (p *printer) changes(job pipelines.ReplayJob, summary *pipelines.Summary, c
 	table := textfmt.Table{Indent: "  "}
 	table.Add(out.Header()...)
 	for _, change := range changes {
-		cells := append([]string{eventtime.FormatTime(change.Window.Start), eventtime.FormatTime(change.Window.End)}, record.KeyValues(change.Key)...)
+		cells := append([]string{timetext.FormatTime(change.Window.Start), timetext.FormatTime(change.Window.End)}, record.KeyValues(change.Key)...)
 		if summary.HasSessionIDs() {
 			cells = slices.Concat(cells[2:], cells[:2])
 		}

@@ -43,7 +43,7 @@ var mayImport = map[string]string{
 var command, library = words("job keep present pipelines run"), words("connectors transforms")
 
 // pure lists the packages that have no Beam, no I/O and no context.
-var pure = words("eventtime internal/core internal/aggregate internal/advice internal/advice/nowcast internal/base/decimal")
+var pure = words("eventtime internal/timetext internal/windowing internal/core internal/aggregate internal/advice internal/advice/nowcast internal/base/decimal")
 
 // layerOf gives "" for a package of another module.
 func layerOf(path string) string {
@@ -52,6 +52,9 @@ func layerOf(path string) string {
 		return ""
 	}
 	layer, _, _ := strings.Cut(strings.TrimPrefix(inside, "internal/"), "/")
+	if layer == "timetext" || layer == "windowing" { // They are the part of that layer which users don't need.
+		return "eventtime"
+	}
 	return layer
 }
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/stream/kafka/kafkatest"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 	"github.com/tidemark-stream/tidemark/testing/internal/cli"
 )
 
@@ -91,7 +91,7 @@ func (k *kafkaShop) equalsTheCommand(got outputs) map[string]int64 {
 		late[fmt.Sprintf("%s/%d@%d", k.topic, line.Source.Partition, line.Source.Offset)] = fmt.Sprint(line.Watermark, " ", line.LateBy)
 	}
 	for place, l := range got.late {
-		gotLate[place] = fmt.Sprint(eventtime.FormatTime(l.Watermark), " ", l.LateByMillis)
+		gotLate[place] = fmt.Sprint(timetext.FormatTime(l.Watermark), " ", l.LateByMillis)
 	}
 	same(t, "the command's minutes", minutes, got.minutes)
 	same(t, "the command's late events", late, gotLate)

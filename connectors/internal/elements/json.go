@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/runner/cause"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // A Row is an element as a sink writes it.
@@ -89,7 +90,7 @@ func (f *Format) Row(element any) (Row, error) {
 		f.columns = new(f.Panes.Columns())
 	}
 	pane, err := f.columns.Flatten(element)
-	line := fmt.Appendf(nil, `{"window_start":%q,"window_end":%q,"key":{`, eventtime.FormatTime(pane.Window.Start), eventtime.FormatTime(pane.Window.End))
+	line := fmt.Appendf(nil, `{"window_start":%q,"window_end":%q,"key":{`, timetext.FormatTime(pane.Window.Start), timetext.FormatTime(pane.Window.End))
 	for i, c := range f.columns.Keys {
 		c.Kind = Text
 		line = append(c.appendJSON(line, pane.Keys[i]), ',')

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 const (
@@ -134,7 +135,7 @@ func Estimate(frame *Frame, h History, level float64) Result {
 	e.names = slices.Sorted(maps.Keys(e.cells))
 	r := Result{Now: frame.now, Level: level}
 	if len(e.names) == 0 {
-		r.Refusal = "No event of the last " + textfmt.Count(MostWindows, "window") + " had arrived by " + eventtime.FormatTime(frame.now) + "."
+		r.Refusal = "No event of the last " + textfmt.Count(MostWindows, "window") + " had arrived by " + timetext.FormatTime(frame.now) + "."
 		return r
 	}
 	events := e.measure(0)
@@ -200,7 +201,7 @@ func (e *estimator) warnOfSurprise(events *model, r *Result) {
 			what = "far more events arrived than usual, as after an outage"
 		}
 		r.Warnings = append(r.Warnings, fmt.Sprintf("Recent delays are unlike the history: between %s and %s %s. The estimates and their intervals may be wrong.",
-			eventtime.FormatTime(e.cutoffs[step+1]), eventtime.FormatTime(e.cutoffs[step]), what))
+			timetext.FormatTime(e.cutoffs[step+1]), timetext.FormatTime(e.cutoffs[step]), what))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"sort"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // MostWindows is how many of the latest windows are looked at.
@@ -49,7 +50,7 @@ func CheckWindows(windows eventtime.Windows) error {
 type Frame struct {
 	windows eventtime.Windows
 	// judge finds an event's windows, and is quick where they are those of the event before.
-	judge *eventtime.Judge
+	judge *windowing.Judge
 	now   int64
 	// newest numbers the last window that has begun, and cutoffs[i] is now as it was i steps ago.
 	newest  int64
@@ -61,7 +62,7 @@ type Frame struct {
 // NewFrame makes a frame in which events that arrive at or after now don't count.
 func NewFrame(windows eventtime.Windows, now int64) *Frame {
 	f := &Frame{windows: windows, now: now, newest: windows.Of(now-1).To - 1, cutoffs: make([]int64, MostWindows+1)}
-	f.judge = eventtime.NewJudge(eventtime.Rules{Windows: windows})
+	f.judge = windowing.NewJudge(windowing.Rules{Windows: windows})
 	for back := range f.cutoffs {
 		f.cutoffs[back], f.ends = f.cutoff(back), append(f.ends, f.Window(back).End)
 	}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // Headline says how far the results have settled, or why there is no estimate.
@@ -23,7 +23,7 @@ func (r *Result) Headline() string {
 
 // ShortTime writes a time in UTC without the parts that are zero.
 func ShortTime(t int64) string {
-	text := strings.TrimSuffix(strings.TrimSuffix(eventtime.FormatTime(t), "Z"), ".000")
+	text := strings.TrimSuffix(strings.TrimSuffix(timetext.FormatTime(t), "Z"), ".000")
 	return strings.Replace(strings.TrimSuffix(strings.TrimSuffix(text, ":00"), "T00:00"), "T", " ", 1)
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/rivo/uniseg"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // Text escapes what a terminal would obey, and what would reorder or break a line.
@@ -73,9 +74,9 @@ func Share(part, whole int64) string {
 // Millis writes a length of time as a flag takes it.
 func Millis(ms int64) string {
 	if ms >= eventtime.Unlimited.Milliseconds() {
-		return eventtime.FormatDuration(eventtime.Unlimited)
+		return timetext.FormatDuration(eventtime.Unlimited)
 	}
-	return eventtime.FormatDuration(time.Duration(ms) * time.Millisecond)
+	return timetext.FormatDuration(time.Duration(ms) * time.Millisecond)
 }
 
 // A Table lines up columns. It escapes its cells.

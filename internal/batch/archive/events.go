@@ -18,6 +18,8 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/store"
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 func (im *Import) takeEvents(ctx context.Context) error {
@@ -99,7 +101,7 @@ func (im *Import) read(ctx context.Context, visit func(p *record.Projection, row
 				}
 			}
 			for _, row := range chain.Moving {
-				if t := chain.Events.Time[row]; im.holds(t) && t > im.Greatest.Or(eventtime.NoTime) {
+				if t := chain.Events.Time[row]; im.holds(t) && t > im.Greatest.Or(windowing.NoTime) {
 					im.Greatest = settings.At(t)
 				}
 			}
@@ -135,7 +137,7 @@ func (im *Import) count(t int64, side int) {
 // compare goes through the events that the archive replaces. A late one with an id that it lacks may have come since it was made,
 // and so stays.
 func (im *Import) compare(ctx context.Context, archived map[folder.StoredID]bool) error {
-	err := im.EachCounting(ctx, eventtime.Spans{store.SpanOf(im.Times)}, func(e *store.Entry) {
+	err := im.EachCounting(ctx, windowing.Spans{store.SpanOf(im.Times)}, func(e *store.Entry) {
 		id := wire.NewReader(e.Key(store.IDKey))
 		if id.More() && e.Behind > im.Rules.Corrections.Milliseconds() && !archived[folder.StoredID{ID: id.Hash(), Time: e.Time}] {
 			im.add(new(*e))
@@ -154,5 +156,5 @@ func (im *Import) compare(ctx context.Context, archived map[folder.StoredID]bool
 // Lack adds to Lacking.
 func (im *Import) Lack(times eventtime.Window, unit string, has, gets int64) {
 	im.Lacking = append(im.Lacking, fmt.Sprintf("%s to %s has %s, and would get %s",
-		eventtime.FormatTime(max(times.Start, eventtime.EarliestTime)), eventtime.FormatTime(times.End), textfmt.Count(has, unit), textfmt.Number(gets)))
+		timetext.FormatTime(max(times.Start, eventtime.EarliestTime)), timetext.FormatTime(times.End), textfmt.Count(has, unit), textfmt.Number(gets)))
 }

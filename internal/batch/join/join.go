@@ -19,6 +19,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Task reads one join's other input.
@@ -26,7 +27,7 @@ type Task struct {
 	Run folder.Run
 	// Spec and Rules are the job's, and Number is the join's place in it. With unlimited lateness no record is late.
 	Spec   record.Spec
-	Rules  eventtime.Rules
+	Rules  windowing.Rules
 	Number int
 	// Input is the join's, and Events are the job's own.
 	Input  source.Input

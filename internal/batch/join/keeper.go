@@ -17,6 +17,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/store"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Keeper keeps a stored table up to date with the files of a join's other input, for incremental and live jobs. A lookup is
@@ -102,7 +103,7 @@ type balanced struct {
 
 // Refresh reads what has changed among the files that List gave. It fails if they can't be used, and the old version then stands.
 func (k Keeper) Refresh(ctx context.Context, old store.Listing, files []source.File) (Version, error) {
-	k.Rules = eventtime.Rules{AllowedLateness: eventtime.Unlimited}
+	k.Rules = windowing.Rules{AllowedLateness: eventtime.Unlimited}
 	r, err := k.newReader(ctx)
 	if err != nil {
 		return Version{}, err

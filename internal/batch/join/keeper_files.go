@@ -17,6 +17,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/store"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A table with times goes by the rules for the files of events: what has left the input stays, a copy counts once, and other
@@ -227,7 +228,7 @@ func (s *settlement) settleOverwritten(ctx context.Context) error {
 
 // eachStored visits the rows that the table has of some files.
 func (s *settlement) eachStored(ctx context.Context, files []store.TableFile, visit func(timeindex.Row)) error {
-	var times eventtime.Spans
+	var times windowing.Spans
 	numbers := map[int64]bool{}
 	for _, file := range files {
 		times.Add(store.SpanOf(file.Times))

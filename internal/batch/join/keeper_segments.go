@@ -7,6 +7,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/store"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // rewrite writes each segment that is chosen again, with the entries that edit keeps.
@@ -31,7 +32,7 @@ func (r *refresh) rewrite(ctx context.Context, chosen func(folder.File) bool, ed
 
 // dropRows takes out those of the files that have been corrected.
 func (s *settlement) dropRows(ctx context.Context) error {
-	var times eventtime.Spans
+	var times windowing.Spans
 	for _, file := range s.old.Files {
 		if s.dropped[file.Number] {
 			times.Add(store.SpanOf(file.Times))

@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/store"
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Projector takes a file job's stored events through the tables that keepers have made. It is for one goroutine.
@@ -58,7 +59,7 @@ func (p *Projector) tableFor(ctx context.Context, join settings.Join, path strin
 			return nil, err
 		}
 		if records.Size(events)*smallPart < listing.Size() {
-			return records.Table(ctx, eventtime.Spans{store.SpanOf(events)})
+			return records.Table(ctx, windowing.Spans{store.SpanOf(events)})
 		}
 	}
 	whole, err := shared.Load(ctx, p.run.Dir+path, func() (store.Loaded, error) { return store.LoadTable(ctx, p.run, join, path) })

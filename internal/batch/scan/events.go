@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/aggregate"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // Events is a batch of a range's events, with no duplicate among them. It lasts only for its visit.
@@ -19,7 +19,7 @@ type Events struct {
 }
 
 // EachBatch visits the range's events in arrival order, with the watermarks that the rules give them.
-func (s ArrivalRange) EachBatch(ctx context.Context, rules eventtime.Rules, visit func(*Events) error) (trace Trace, err error) {
+func (s ArrivalRange) EachBatch(ctx context.Context, rules windowing.Rules, visit func(*Events) error) (trace Trace, err error) {
 	if s.Unstored != nil {
 		s.reading, err = s.Unstored.open(ctx)
 		if err != nil {
@@ -45,7 +45,7 @@ func (s ArrivalRange) EachBatch(ctx context.Context, rules eventtime.Rules, visi
 }
 
 // eachRead gives the events as they are read, and so with their values in columns.
-func (s ArrivalRange) eachRead(rules eventtime.Rules, visit func(*Events) error) (Trace, error) {
+func (s ArrivalRange) eachRead(rules windowing.Rules, visit func(*Events) error) (Trace, error) {
 	r, stamped := s.reading, stamper{latest: &s.Latest}
 	events, watermarks := &Events{Values: r.chain.Values, Place: r.place}, make([]int64, source.BatchRows)
 	for r.more() {

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"encoding/binary"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Place is where a record is. Line counts from the start of its block.
@@ -87,7 +87,7 @@ func (row *Row) reach() int64 {
 	if row.Arrival == record.NoTime {
 		return row.Time
 	}
-	return eventtime.Reach(row.Time, row.Arrival)
+	return windowing.Reach(row.Time, row.Arrival)
 }
 
 func (row *Row) group() []byte {

@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // TooLargeLength stands for the length of a record that is past the limit.
@@ -143,6 +144,6 @@ func (s *scanner) noteTimes() {
 		return
 	}
 	for _, row := range s.chain.Moving {
-		s.Latest = max(s.Latest, eventtime.Reach(times[row], s.chain.Events.Arrival[row]))
+		s.Latest = max(s.Latest, windowing.Reach(times[row], s.chain.Events.Arrival[row]))
 	}
 }

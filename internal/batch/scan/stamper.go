@@ -3,6 +3,7 @@ package scan
 import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A stamper keeps the greatest event time of a range, and its trace.
@@ -37,7 +38,7 @@ func (s *stamper) noteMove(from, to int64, place Place) {
 }
 
 // batch sets the watermarks of some rows. They have no arrival times, and are not the first of the input.
-func (s *stamper) batch(e *Events, moving []int32, rules eventtime.Rules) {
+func (s *stamper) batch(e *Events, moving []int32, rules windowing.Rules) {
 	times, watermarks, lateness := e.Time, e.Watermark, rules.AllowedLateness.Milliseconds()
 	if !s.started {
 		s.previous, s.started = times[moving[0]], true

@@ -6,11 +6,11 @@ import (
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
 	"github.com/tidemark-stream/tidemark/internal/beamx/shard"
 	"github.com/tidemark-stream/tidemark/internal/core"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 func init() {
@@ -45,7 +45,7 @@ func (f *markFn) ProcessElement(ctx context.Context, _ int64, blocks func(*[]byt
 // MarkStreamDuplicates is MarkDuplicates for a stream's blocks, which were sent ByID to so many shards. It sends them
 // on by the next route to the options' shards, and leaves the runner's watermark as it is. An id is remembered until the watermark is the
 // horizon past both its event's time and the watermark that the event met, and while its windows are alive.
-func MarkStreamDuplicates(s beam.Scope, rules eventtime.Rules, shards int, next Route, options shard.Options, blocks beam.PCollection) (beam.PCollection, error) {
+func MarkStreamDuplicates(s beam.Scope, rules windowing.Rules, shards int, next Route, options shard.Options, blocks beam.PCollection) (beam.PCollection, error) {
 	rules.AllowedLateness = 0 // The shard's watermark trails by that already.
 	program := idProgram{Rules: rules, Next: next, Shards: options.Shards, PassesIDs: options.Files}
 	options.Shards, options.Early, options.Clock.Hold = shards, 0, -options.Clock.Lag
@@ -54,7 +54,7 @@ func MarkStreamDuplicates(s beam.Scope, rules eventtime.Rules, shards int, next 
 }
 
 type idProgram struct {
-	Rules  eventtime.Rules
+	Rules  windowing.Rules
 	Next   Route
 	Shards int
 	// PassesIDs is for a next stage that stores them.

@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/core"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // An Event is a user's element, with what the rules need to know of it. Its slices point into its block.
@@ -90,7 +91,7 @@ func (e *Event) reach() Reach {
 	if e.Rejection != nil || e.Own {
 		return noReach
 	}
-	return Reach{e.Partition, eventtime.Reach(e.Time, e.Arrival)}
+	return Reach{e.Partition, windowing.Reach(e.Time, e.Arrival)}
 }
 
 // A Reach is the greatest event time of the last partition among some events. The order has each partition's events

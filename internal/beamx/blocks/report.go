@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A report is what a step has made of some events. Its first byte says which kind it is, and the rest may be parked.
@@ -63,7 +64,7 @@ type Judged struct {
 // Verdicts builds a report on what became of elements. The zero value is empty.
 type Verdicts struct {
 	items    Writer
-	outcomes [eventtime.Unwindowed + 1]int64
+	outcomes [windowing.Unwindowed + 1]int64
 	// alive is how far the windows that are alive reach back from the end of time. With bounded input, all will have died.
 	alive        int64
 	sessionAlive bool
@@ -100,18 +101,18 @@ func (v *Verdicts) SetAside(e *Event) bool {
 }
 
 // Record takes the verdict on an event.
-func (v *Verdicts) Record(e *Event, verdict eventtime.Verdict, judge *eventtime.Judge, rules *eventtime.Rules) {
+func (v *Verdicts) Record(e *Event, verdict windowing.Verdict, judge *windowing.Judge, rules *windowing.Rules) {
 	v.Count(e, verdict.Outcome, rules)
 	switch verdict.Outcome {
-	case eventtime.Unwindowed:
+	case windowing.Unwindowed:
 		v.item(Unwindowed, e)
-	case eventtime.Late:
+	case windowing.Late:
 		v.SetLate(e, verdict.LateBy, judge.Missed(e.Time, verdict)...)
 	}
 }
 
 // Count is the part of Record that is for the metrics.
-func (v *Verdicts) Count(e *Event, outcome eventtime.Outcome, rules *eventtime.Rules) {
+func (v *Verdicts) Count(e *Event, outcome windowing.Outcome, rules *windowing.Rules) {
 	v.outcomes[outcome]++
 	behind := e.Watermark + rules.AllowedLateness.Milliseconds() - e.Time
 	if behind > 0 && e.Time != eventtime.EarliestTime {
@@ -216,7 +217,7 @@ func EachJudged(ctx context.Context, namespace string, report []byte, visit func
 		case unhealable:
 			item.Unhealable = string(c.Bytes())
 		case outcomes:
-			for outcome := range eventtime.Unwindowed + 1 {
+			for outcome := range windowing.Unwindowed + 1 {
 				n := c.Int()
 				countIn(ctx, namespace, outcome.String(), n)
 				countIn(ctx, namespace, "read", n)
@@ -260,14 +261,14 @@ func (c *cursor) nextJudged(item *Judged) {
 type Result struct {
 	Key []byte
 	// A state has no Timing.
-	eventtime.Pane[[]byte]
+	windowing.Pane[[]byte]
 }
 
 // Results builds a report of panes and states. The zero value is empty.
 type Results struct{ data []byte }
 
 // Add takes a result.
-func (r *Results) Add(key string, pane eventtime.Pane[[]byte]) {
+func (r *Results) Add(key string, pane windowing.Pane[[]byte]) {
 	if len(r.data) == 0 {
 		r.data = append(r.data, flatFormat)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // samplesPerRun is how many places in the arrival order stand for a full run.
@@ -74,7 +75,7 @@ func (w *RunWriter) Flush(ctx context.Context, emit func([]byte)) (err error) {
 
 // EachStamped visits the events of an encoded run, each with the watermark that it met. They are in arrival order
 // if the run comes from [Stamp], unless they are Own. Under unlimited lateness a run needn't, since no event meets a watermark.
-func EachStamped(encoded []byte, rules eventtime.Rules, visit func(*Event)) error {
+func EachStamped(encoded []byte, rules windowing.Rules, visit func(*Event)) error {
 	run, err := wire.Decode[Run](encoded)
 	if err != nil {
 		return err

@@ -7,15 +7,15 @@ import (
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 func init() { coders.Register(&toBucketsFn{}) }
 
 // ToBuckets takes encoded [Run]s, and gives parked KV<int64, []byte> blocks to be grouped. Each event has the watermark
 // that it met, as from [EachStamped].
-func ToBuckets(s beam.Scope, rules eventtime.Rules, route Route, runs beam.PCollection) beam.PCollection {
+func ToBuckets(s beam.Scope, rules windowing.Rules, route Route, runs beam.PCollection) beam.PCollection {
 	return beam.ParDo(s, &toBucketsFn{AllowedLateness: rules.AllowedLateness, Route: route, Host: NewHost()}, runs)
 }
 
@@ -30,7 +30,7 @@ type toBucketsFn struct {
 func (f *toBucketsFn) ProcessElement(ctx context.Context, run []byte, send Send) error {
 	var fault error
 	send = f.Host.Parking(ctx, send, &fault)
-	err := EachStamped(run, eventtime.Rules{AllowedLateness: f.AllowedLateness}, func(e *Event) {
+	err := EachStamped(run, windowing.Rules{AllowedLateness: f.AllowedLateness}, func(e *Event) {
 		bucket := int(e.ID.Lo % Buckets)
 		if f.Route == ByKey {
 			bucket = ByKey.Of(e, "", Buckets)

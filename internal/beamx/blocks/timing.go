@@ -7,6 +7,8 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/beamx/coders"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // Timing is the part of a user's rules that dates an element. A source and the transform after it share it, and so
@@ -44,7 +46,7 @@ func (d Dating) Timestamp() int64 {
 func (d Dating) Counts() bool { return d.Reason == "" && !d.Deletes }
 
 // Reach is how far it moves that.
-func (d Dating) Reach() int64 { return eventtime.Reach(d.Timestamp(), d.Arrival) }
+func (d Dating) Reach() int64 { return windowing.Reach(d.Timestamp(), d.Arrival) }
 
 // Date takes the element's time if the rules name none, and the clock of the future guard if they name no arrival.
 func (t *Timing[T]) Date(element *T, timestamp, now int64) Dating {
@@ -70,8 +72,8 @@ func (t *Timing[T]) Date(element *T, timestamp, now int64) Dating {
 		}
 		d.Arrival, now = arrival.UnixMilli(), arrival.UnixMilli()
 	}
-	if eventtime.InFuture(d.Time, now, t.MaxFuture) {
-		d.Reason, d.Detail = "future", fmt.Sprintf("it is dated %s, and arrived at %s", eventtime.FormatTime(d.Time), eventtime.FormatTime(now))
+	if windowing.InFuture(d.Time, now, t.MaxFuture) {
+		d.Reason, d.Detail = "future", fmt.Sprintf("it is dated %s, and arrived at %s", timetext.FormatTime(d.Time), timetext.FormatTime(now))
 	}
 	return d
 }

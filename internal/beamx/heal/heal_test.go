@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/beamx/heal"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // joined has states that are text, and merges them by joining that.
@@ -18,7 +19,7 @@ type joined struct{ panes []string }
 
 func (*joined) MergeStates(states [][]byte) []byte { return bytes.Join(states, nil) }
 
-func (j *joined) GiveHealed(key string, pane eventtime.Pane[heal.Pieces]) []byte {
+func (j *joined) GiveHealed(key string, pane windowing.Pane[heal.Pieces]) []byte {
 	state := j.MergeStates(append(pane.Value.Stored, pane.Value.Late...))
 	j.panes = append(j.panes, fmt.Sprintf("%s %d: %s", key, pane.Revision, state))
 	return state
@@ -48,7 +49,7 @@ func (s *shard) must(err error) {
 }
 
 func (s *shard) restart(snapshot []byte) {
-	s.Healer = heal.New(eventtime.Rules{Windows: eventtime.Tumbling(time.Minute)}, 100*time.Minute, &s.joined, s)
+	s.Healer = heal.New(windowing.Rules{Windows: eventtime.Tumbling(time.Minute)}, 100*time.Minute, &s.joined, s)
 	s.KeepIn(heal.Place{Folder: s.dir})
 	s.t.Cleanup(s.Close)
 	if snapshot != nil {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // Pieces are the encoded states that together make a healed window's. Late has those that no pane has had.
@@ -35,7 +36,7 @@ func (joiningPieces) Merge(into, from Pieces) Pieces {
 type Accumulators interface {
 	MergeStates(states [][]byte) []byte
 	// GiveHealed gives a pane, and unless that is a retraction, the window's new state.
-	GiveHealed(key string, pane eventtime.Pane[Pieces]) (state []byte)
+	GiveHealed(key string, pane windowing.Pane[Pieces]) (state []byte)
 }
 
 // Alive is the windows that haven't died.
@@ -48,9 +49,9 @@ type Alive interface {
 // A Healer is for one goroutine. Its first fault comes from Finish.
 type Healer struct {
 	kept
-	rules        eventtime.Rules
+	rules        windowing.Rules
 	healFor      int64
-	machine      *eventtime.Machine[Pieces]
+	machine      *windowing.Machine[Pieces]
 	accumulators Accumulators
 	alive        Alive
 
@@ -60,7 +61,7 @@ type Healer struct {
 	// joining has the sessions that have died in this step, and that may overlap healed ones.
 	joining map[string][]State
 	// filling has the windows that this step's late elements fill.
-	filling map[string]eventtime.Spans
+	filling map[string]windowing.Spans
 	err     error
 }
 
@@ -76,11 +77,11 @@ type kept struct {
 }
 
 // New takes the valid rules of the windows that are alive.
-func New(rules eventtime.Rules, healFor time.Duration, accumulators Accumulators, alive Alive) *Healer {
+func New(rules windowing.Rules, healFor time.Duration, accumulators Accumulators, alive Alive) *Healer {
 	return &Healer{
 		kept:  kept{Waiting: map[string]map[eventtime.Window][][]byte{}, HealedUntil: map[string]int64{}, Expired: eventtime.BeginningOfTime, IDsFrom: eventtime.BeginningOfTime},
-		rules: rules, healFor: healFor.Milliseconds(), machine: eventtime.NewMachine(rules, joiningPieces{}), accumulators: accumulators, alive: alive,
-		checkedAt: math.MinInt64, due: eventtime.EndOfTime, joining: map[string][]State{}, filling: map[string]eventtime.Spans{},
+		rules: rules, healFor: healFor.Milliseconds(), machine: windowing.NewMachine(rules, joiningPieces{}), accumulators: accumulators, alive: alive,
+		checkedAt: math.MinInt64, due: eventtime.EndOfTime, joining: map[string][]State{}, filling: map[string]windowing.Spans{},
 	}
 }
 
@@ -102,7 +103,7 @@ func (h *Healer) Dead(key string, state State) {
 }
 
 // InTime reports whether an element that has met a watermark is early enough to heal the first window that it missed.
-func InTime(rules eventtime.Rules, healFor time.Duration, missed eventtime.Window, watermark int64) bool {
+func InTime(rules windowing.Rules, healFor time.Duration, missed eventtime.Window, watermark int64) bool {
 	return healFor > 0 && rules.Death(missed.End)+healFor.Milliseconds() > watermark
 }
 
@@ -157,7 +158,7 @@ func (h *Healer) Finish(ctx context.Context, watermark int64, perKey bool) error
 func (h *Healer) Due() int64 { return h.due }
 
 // takeDead gives, in order, the late elements of a key that need wait no longer.
-func (h *Healer) takeDead(key string) (late []eventtime.State[Pieces]) {
+func (h *Healer) takeDead(key string) (late []windowing.State[Pieces]) {
 	closing := h.alive.Closing(key)
 	first, hasSession := h.alive.FirstSession(key)
 	for window, pieces := range h.Waiting[key] {
@@ -166,14 +167,14 @@ func (h *Healer) takeDead(key string) (late []eventtime.State[Pieces]) {
 			h.due = min(h.due, death)
 		case hasSession && first.Overlaps(window): // The death of that is a step.
 		default:
-			late = append(late, eventtime.State[Pieces]{Window: window, Value: Pieces{Late: pieces}})
+			late = append(late, windowing.State[Pieces]{Window: window, Value: Pieces{Late: pieces}})
 			delete(h.Waiting[key], window)
 		}
 	}
 	if len(h.Waiting[key]) == 0 {
 		delete(h.Waiting, key)
 	}
-	slices.SortFunc(late, func(a, b eventtime.State[Pieces]) int { return cmp.Compare(a.Window.Start, b.Window.Start) })
+	slices.SortFunc(late, func(a, b windowing.State[Pieces]) int { return cmp.Compare(a.Window.Start, b.Window.Start) })
 	return late
 }
 
@@ -183,15 +184,15 @@ func (h *Healer) find(ctx context.Context, key string, firstEnd, lastEnd int64, 
 	return found
 }
 
-func piecesOf(states []State) (stored []eventtime.State[Pieces]) {
+func piecesOf(states []State) (stored []windowing.State[Pieces]) {
 	for _, s := range states {
-		stored = append(stored, eventtime.State[Pieces]{Window: s.Window, Revision: s.Revision, Original: s.Original, Value: Pieces{Stored: [][]byte{s.Value}}})
+		stored = append(stored, windowing.State[Pieces]{Window: s.Window, Revision: s.Revision, Original: s.Original, Value: Pieces{Stored: [][]byte{s.Value}}})
 	}
 	return stored
 }
 
 // replay gives the panes of the windows that change, and stores their states. It reports whether there were any.
-func (h *Healer) replay(key string, stored []State, late ...eventtime.State[Pieces]) bool {
+func (h *Healer) replay(key string, stored []State, late ...windowing.State[Pieces]) bool {
 	if h.err != nil { // A state may be missing.
 		return false
 	}
@@ -235,7 +236,7 @@ func (h *Healer) fill(ctx context.Context, key string, span eventtime.Span) {
 	for n := span.From; n < span.To; n++ {
 		window := windows.At(n)
 		if _, found := slices.BinarySearchFunc(stored, State{Window: window}, byEnd); !found && !window.Empty() {
-			h.replay(key, nil, eventtime.State[Pieces]{Window: window})
+			h.replay(key, nil, windowing.State[Pieces]{Window: window})
 		}
 	}
 }

@@ -11,10 +11,11 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A State is that of a dead window, encoded.
-type State = eventtime.State[[]byte]
+type State = windowing.State[[]byte]
 
 // MostRecent is about how many bytes of states a shard keeps in memory. Only tests change it.
 var MostRecent = 1 << 20

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/timers"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Clock finds the runner's watermark with event-time timers. All its fields are in milliseconds.
@@ -45,7 +46,7 @@ func (c Clock) timeOf(tick int64) int64 { return c.Origin + tick*c.Tick }
 
 // ClockFor gives the clock of valid rules. Its tick is the longest, up to atMost, that falls on every instant at
 // which a window closes or dies.
-func ClockFor(rules eventtime.Rules, atMost time.Duration) Clock {
+func ClockFor(rules windowing.Rules, atMost time.Duration) Clock {
 	tick := atMost
 	lengths := []time.Duration{rules.Windows.Size(), rules.Windows.Slide(), rules.Windows.Offset().Abs(), rules.Corrections}
 	for _, length := range lengths {

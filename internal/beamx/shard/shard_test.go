@@ -14,6 +14,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/core"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // However the watermark jumps, the timers find it, in few rounds, and no two pending ones share a tag.
@@ -63,7 +64,7 @@ func TestTheOriginOfAClockChangesNoWatermark(t *testing.T) {
 }
 
 func TestATickFallsOnEveryEndAndDeath(t *testing.T) {
-	rules := eventtime.Rules{Windows: eventtime.Tumbling(1500 * time.Millisecond), Corrections: 200 * time.Millisecond}
+	rules := windowing.Rules{Windows: eventtime.Tumbling(1500 * time.Millisecond), Corrections: 200 * time.Millisecond}
 	if got := ClockFor(rules, time.Second).Tick; got != 100 {
 		t.Errorf("the tick is %d ms, want 100", got)
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // Midnight is when the simulated day starts.
@@ -36,7 +36,7 @@ type Event struct {
 // AppendJSON appends the event as one object. Its texts are plain words, which Go and JSON quote alike.
 func (e Event) AppendJSON(dst []byte) []byte {
 	return fmt.Appendf(dst, `{"id":"e%06d","time":%q,"arrival":%q,"phone":"p%04d","screen":%q,"network":%q}`,
-		e.ID, eventtime.FormatTime(e.Time.UnixMilli()), eventtime.FormatTime(e.Arrival.UnixMilli()), e.Phone, e.Screen, e.Network)
+		e.ID, timetext.FormatTime(e.Time.UnixMilli()), timetext.FormatTime(e.Arrival.UnixMilli()), e.Phone, e.Screen, e.Network)
 }
 
 // Day gives the events in their order of arrival. One seed always gives the same day.

@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/jsonfields"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 func timeReader(t *testing.T, reading settings.Reading) func(text string) string {
@@ -29,7 +29,7 @@ func timeReader(t *testing.T, reading settings.Reading) func(text string) string
 		if len(p.Rejected) > 0 {
 			return p.Rejected[0].Error()
 		}
-		return eventtime.FormatTime(p.Events.Time[0])
+		return timetext.FormatTime(p.Events.Time[0])
 	}
 }
 
@@ -115,7 +115,7 @@ func isoAgrees(t *testing.T, c *clock, text string) {
 		want, err = time.Parse(time.RFC3339, spelled+"Z")
 	}
 	if err != nil || want.UnixMilli() != got {
-		t.Fatalf("%q is %s, want %v, %v", text, eventtime.FormatTime(got), want, err)
+		t.Fatalf("%q is %s, want %v, %v", text, timetext.FormatTime(got), want, err)
 	}
 }
 
@@ -125,7 +125,7 @@ func TestMutatedTimesAgreeWithTheStandardLibrary(t *testing.T) {
 		when := time.UnixMicro(random.Int64N([]int64{1e9, 1e12, 4e15}[random.IntN(3)]) - 5e8).In(time.FixedZone("", 1800*(random.IntN(5)-2)))
 		text := []byte(when.Format([]string{time.RFC3339Nano, "2006-01-02T15:04:05.000Z07:00"}[random.IntN(2)]))
 		if got, ok := c.parseISO(text); !ok || got != when.UnixMilli() {
-			t.Fatalf("%s is %s, %v", text, eventtime.FormatTime(got), ok)
+			t.Fatalf("%s is %s, %v", text, timetext.FormatTime(got), ok)
 		}
 		text[random.IntN(len(text))] = "0123456789:-+.Z /"[random.IntN(17)]
 		isoAgrees(t, c, string(text))

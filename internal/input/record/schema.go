@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/expression"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // A schema is which fields a spec reads, and for what. It numbers them: the computed ones from 0, and then the
@@ -76,7 +77,7 @@ func (s scope) Field(name string, optional bool) int {
 func NewProjection(spec Spec) (*Projection, error) {
 	set, setErr := settings.SetOf(spec.Reading)
 	conditions, whereErr := spec.Conditions()
-	zone, zoneErr := eventtime.LoadZone(spec.TimeZone)
+	zone, zoneErr := timetext.LoadZone(spec.TimeZone)
 	joins, joinErr := settings.JoinsOf(spec.Reading)
 	if err := errors.Join(setErr, whereErr, zoneErr, joinErr); err != nil {
 		return nil, err

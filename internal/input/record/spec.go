@@ -13,12 +13,12 @@ package record
 import (
 	"slices"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // NoTime stands for a time that a record lacks.
-const NoTime = eventtime.NoTime
+const NoTime = windowing.NoTime
 
 // A Spec says what to make of records. With no Time, an event has only its further Times.
 type Spec struct {

@@ -12,6 +12,8 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/jsonfields"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // timeColumns is the memory of the times that a job reads.
@@ -280,7 +282,7 @@ func (p *Projection) correctClocks() {
 		case p.Arrival(row) == NoTime:
 			p.fail(row, errNoArrival, false)
 		case sent != NoTime && p.Events.Time[row] != NoTime:
-			p.Events.Time[row] = eventtime.CorrectClock(p.Events.Time[row], sent, p.Events.Arrival[row])
+			p.Events.Time[row] = windowing.CorrectClock(p.Events.Time[row], sent, p.Events.Arrival[row])
 		}
 	}
 }
@@ -303,11 +305,11 @@ func (p *Projection) guardFuture() {
 
 // Guard rejects an event that is dated too far after a moment, which it calls name.
 func (p *Projection) Guard(t, moment int64, name string) *Rejection {
-	if t <= moment || !eventtime.InFuture(t, moment, time.Duration(p.spec.MaxFuture)) {
+	if t <= moment || !windowing.InFuture(t, moment, time.Duration(p.spec.MaxFuture)) {
 		return nil
 	}
 	return &Rejection{Future, fmt.Sprintf("dated %s, which is more than --max-future %v after %s, %s",
-		eventtime.FormatTime(t), p.spec.MaxFuture, name, eventtime.FormatTime(moment))}
+		timetext.FormatTime(t), p.spec.MaxFuture, name, timetext.FormatTime(moment))}
 }
 
 // AmbiguousTimes counts the local times so far that the clock showed twice. Each was taken as the first.

@@ -3,11 +3,11 @@ package record
 import (
 	"time"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/expression"
 	"github.com/tidemark-stream/tidemark/internal/base/jsonfields"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // zonedClocks reads the times of expressions as the job's own are read, in any zone.
@@ -32,9 +32,9 @@ func (c *zonedClocks) Zone(name []byte) (_ *time.Location, err error) {
 		return zone, nil
 	}
 	if len(name) == 0 {
-		zone, err = eventtime.LoadZone(c.reading.TimeZone)
+		zone, err = timetext.LoadZone(c.reading.TimeZone)
 	} else {
-		zone, err = eventtime.LoadZone(string(name))
+		zone, err = timetext.LoadZone(string(name))
 	}
 	if err == nil {
 		c.zones[string(name)] = zone

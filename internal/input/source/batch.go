@@ -21,7 +21,7 @@ type Batch struct {
 	Columns []Column
 	// Faults has the records that can't be read, in order. All their fields are missing.
 	Faults []Fault
-	// Arrivals has, unless it is empty, the time at which each record reached its source, or eventtime.NoTime.
+	// Arrivals has, unless it is empty, the time at which each record reached its source, or windowing.NoTime.
 	Arrivals []int64
 
 	// DecimalMark is the layout's at first.

@@ -5,10 +5,11 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/advice"
 	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
 	"github.com/tidemark-stream/tidemark/internal/batch/scan"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 const (
@@ -105,7 +106,7 @@ func (p *Plan) inspectTasks() (tasks []inspectTask) {
 }
 
 func (t inspectTask) run(ctx context.Context) (result inspectResult, err error) {
-	judge, position := eventtime.NewJudge(t.Question.Rules), t.Group.Before
+	judge, position := windowing.NewJudge(t.Question.Rules), t.Group.Before
 	for _, arrivals := range t.Group.Ranges {
 		_, err := arrivals.Each(ctx, func(row *scan.Row, latest int64) {
 			if position++; row.Duplicate {
@@ -144,6 +145,6 @@ func (p *Plan) joinInspected(_ context.Context, results []inspectResult) error {
 		remedy = " If that clock is wrong, so is the advice: --arrival FIELD keeps it from moving the watermark, and --now TIME with --max-future rejects it."
 	}
 	a.Warn("One timestamp, %s at %v, %s, and left %s behind.%s",
-		eventtime.FormatTime(p.Suspect.To), p.Scan.Source(p.Suspect.Place), moved, textfmt.Count(affected, "event"), remedy)
+		timetext.FormatTime(p.Suspect.To), p.Scan.Source(p.Suspect.Place), moved, textfmt.Count(affected, "event"), remedy)
 	return nil
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 	"github.com/tidemark-stream/tidemark/internal/stream/publish"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // A Job is one backfill of a folder whose replay lock the caller holds.
@@ -71,7 +72,7 @@ func Check(dir string, summary *folder.Summary, r folder.Range) error {
 		latest, firstAliveEnd = p.Rules.Windows.At(alive-1).End, p.Rules.Windows.At(alive).End
 	}
 	if r.Before.Millis >= firstAliveEnd {
-		return settings.Usage(fmt.Errorf("the range holds windows of %s that are still alive; the latest time that would do is --before %s", dir, eventtime.FormatTime(latest)))
+		return settings.Usage(fmt.Errorf("the range holds windows of %s that are still alive; the latest time that would do is --before %s", dir, timetext.FormatTime(latest)))
 	}
 	return nil
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/reconcile"
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // A merger is a job at work.
@@ -215,7 +216,7 @@ func (m *merger) emptyRow(window eventtime.Window) []reconcile.Row {
 func (m *merger) noteShrinking(key []byte, hull eventtime.Window, has, gets int64) {
 	m.shrinking++
 	if m.shrinking <= namedWindows {
-		m.shrinkingNames = append(m.shrinkingNames, fmt.Sprintf("%s to %s %s has %s, and would get %s", eventtime.FormatTime(hull.Start), eventtime.FormatTime(hull.End),
+		m.shrinkingNames = append(m.shrinkingNames, fmt.Sprintf("%s to %s %s has %s, and would get %s", timetext.FormatTime(hull.Start), timetext.FormatTime(hull.End),
 			strings.Join(record.KeyValues(key), " "), textfmt.Count(has, "event"), textfmt.Number(gets)))
 	}
 }

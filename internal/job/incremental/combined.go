@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // Most new chunks of a report have no ids, and a run takes all their rows. Each of those then counts, whatever the others
@@ -84,7 +85,7 @@ func (j *Job) takesWhole(c *chunk) bool {
 	if c.Combined == nil || c.Combined.Rows != c.Rows || c.Dropped || c.Counts[pending] < c.Rows.Records {
 		return false
 	}
-	earliest, latest := row{Rank: eventtime.Rank{Cursor: c.Cursors.Least}}, row{Rank: eventtime.Rank{Cursor: c.Cursors.Greatest}}
+	earliest, latest := row{Rank: windowing.Rank{Cursor: c.Cursors.Least}}, row{Rank: windowing.Rank{Cursor: c.Cursors.Greatest}}
 	return j.touches(c, &earliest, 0, pending) && j.touches(c, &latest, 0, pending)
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/results"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 func (p *Plan) commit(ctx context.Context) (err error) {
@@ -80,7 +81,7 @@ func (p *Plan) summarise() *folder.Summary {
 	p.Index.count(s)
 	for _, c := range p.Index.Chunks {
 		if c.Counts[lateLoaded] > 0 {
-			p.Report.NeededLookback = max(p.Report.NeededLookback, eventtime.NeededLookback(c.FirstLateLoaded, p.Job.Cursor.Millis))
+			p.Report.NeededLookback = max(p.Report.NeededLookback, windowing.NeededLookback(c.FirstLateLoaded, p.Job.Cursor.Millis))
 		}
 	}
 	return s

@@ -7,11 +7,11 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // The places in record.Projection.FurtherTimes.
@@ -110,7 +110,7 @@ func (j *Job) byArrival(p *record.Projection, t int64, times *eventTimes) (_, cu
 		return 0, 0, record.MissingTime(j.Settings.Arrival)
 	}
 	if times[clockTime] != record.NoTime {
-		t = eventtime.CorrectClock(t, times[clockTime], times[arrivalTime])
+		t = windowing.CorrectClock(t, times[clockTime], times[arrivalTime])
 	}
 	cursor = times[cursorTime]
 	if cursor == record.NoTime {
@@ -124,12 +124,12 @@ func derive(times *eventTimes) int64 {
 	if collected == record.NoTime {
 		collected = times[cursorTime]
 	}
-	return eventtime.DeriveTime(times[trueTime], times[createdTime], times[sentTime], collected)
+	return windowing.DeriveTime(times[trueTime], times[createdTime], times[sentTime], collected)
 }
 
 func (j *Job) sentLate(times *eventTimes) bool {
 	created, sent := times[createdTime], times[sentTime]
-	return created != record.NoTime && sent != record.NoTime && eventtime.SentLate(created, sent, settings.Hours(24*j.Schedule.DaysLateAllowed))
+	return created != record.NoTime && sent != record.NoTime && windowing.SentLate(created, sent, settings.Hours(24*j.Schedule.DaysLateAllowed))
 }
 
 // goOnFrom gives the settings with which a folder goes on, and what changes. It refuses those under which the stored

@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/batch/spill"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A filling says what a run must redo of a report with a fill. Any key's rows may change when the greatest event time does,
@@ -104,7 +105,7 @@ func (p *Plan) keepFills(ctx context.Context, dropped []chunk) error {
 	if !j.Compiled.Fills() || len(dropped) == 0 {
 		return nil
 	}
-	fills, judge := folder.Fills{}, eventtime.NewJudge(j.Compiled.Rules)
+	fills, judge := folder.Fills{}, windowing.NewJudge(j.Compiled.Rules)
 	alive := eventtime.Span{From: j.Compiled.Rules.Windows.Of(j.ExpiredBefore.Or(eventtime.EarliestTime) - 1).To, To: eventtime.EndOfTime}
 	err := fills.Read(ctx, j.Run.Dir, p.Losses)
 	for i := 0; i < len(dropped) && err == nil; i++ {

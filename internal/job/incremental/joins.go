@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/store"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // readSides brings the table of each join up to date, and notes what has changed in them. Earlier is the folder's summary, also
@@ -65,7 +66,7 @@ func (p *Plan) checkUnstored(ctx context.Context, task join.Task, table join.Tab
 	}
 	j, changed := p.Job.Compiled.Joins[task.Number], table.Changes != nil
 	if was := p.Earlier.Joins[j.Name]; table.IsFirst {
-		task.Rules = eventtime.Rules{AllowedLateness: eventtime.Unlimited}
+		task.Rules = windowing.Rules{AllowedLateness: eventtime.Unlimited}
 		side, err := task.Read(ctx)
 		if err != nil {
 			return err

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/jsonfields"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A lateRow is a row that is in late/, or was.
@@ -41,7 +41,7 @@ func (a *applier) rewriteLate(ctx context.Context, c *chunk, lateRows []lateRow)
 			continue
 		}
 		added, numbers = append(added, next), append(numbers, next.record)
-		next.event, next.lookback = []byte(`,"event":null`), eventtime.NeededLookback(next.Cursor, a.Cursor.Millis)
+		next.event, next.lookback = []byte(`,"event":null`), windowing.NeededLookback(next.Cursor, a.Cursor.Millis)
 		a.SetAside[next.is.reason()]++
 	}
 	if err := a.recall(ctx, c.Late, written); err != nil {
@@ -93,7 +93,7 @@ func (a *applier) recall(ctx context.Context, file piece, lateRows []*lateRow) e
 		if next.was.reason() == lateLoaded.reason() {
 			next.lookback = p.Int(0)
 		} else {
-			next.lookback = eventtime.NeededLookback(next.Cursor, a.Cursor.Millis)
+			next.lookback = windowing.NeededLookback(next.Cursor, a.Cursor.Millis)
 		}
 		return p.Err()
 	})

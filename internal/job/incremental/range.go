@@ -6,6 +6,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/batch/scan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Range is the cursor times that a run takes, with both ends included.
@@ -57,7 +58,7 @@ func (p *Plan) chooseRange(ctx context.Context) (err error) {
 	if p.Report.Stepped && !j.Replay && j.Schedule.Cursor != "" {
 		j.Range = Range{j.Schedule.StartDate.Or(p.earliest(now)), now}
 		if j.Cursor.Known {
-			j.Range.From = eventtime.RangeStart(j.Cursor.Millis, settings.Hours(j.Schedule.LookbackWindowHours))
+			j.Range.From = windowing.RangeStart(j.Cursor.Millis, settings.Hours(j.Schedule.LookbackWindowHours))
 		}
 		if p.Steps > 0 {
 			j.Range.To, err = p.endAfterSteps(ctx, now)
@@ -84,13 +85,13 @@ func (p *Plan) endAfterSteps(ctx context.Context, now int64) (int64, error) {
 	cursor := p.Job.Cursor.Or(p.Job.Range.From)
 	// At the start, an event at the very cursor is still ahead.
 	passed := p.Job.Cursor.Or(cursor - 1)
-	end := eventtime.StepEnd(cursor, cursor, now, backfill)
+	end := windowing.StepEnd(cursor, cursor, now, backfill)
 	for range p.Steps {
 		ahead, err := p.waitingWithin(ctx, passed+1, now)
 		if err != nil || !ahead.Known {
 			return end, err
 		}
-		end = eventtime.StepEnd(cursor, ahead.Least, now, backfill)
+		end = windowing.StepEnd(cursor, ahead.Least, now, backfill)
 		taken, err := p.waitingWithin(ctx, passed+1, end)
 		if err != nil {
 			return 0, err

@@ -14,11 +14,12 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/batch/scan"
 	"github.com/tidemark-stream/tidemark/internal/batch/spill"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A claim is a row on its way to a verdict.
 type claim struct {
-	eventtime.Rank
+	windowing.Rank
 	chunk, row int
 	// record is as in row, and content hashes what the row would add to a result.
 	record  int64
@@ -234,7 +235,7 @@ func (t shuffledTask) trim(ctx context.Context) (result trimResult, err error) {
 	claims, verdicts, ids, longest := spill.NewOutbox(), spill.NewOutbox(), newUnitsWriter(), settings.Hours(24*t.Job.Schedule.MaxSessionDays)
 	err = t.Job.work().Items(ctx, t.Items, func(r *wire.Reader) {
 		s, _, c := next(r)
-		if !c.withdrawn && !c.removes && t.Job.Compiled.NamedSessions() && eventtime.OverLong(c.Cursor, s.first, longest) {
+		if !c.withdrawn && !c.removes && t.Job.Compiled.NamedSessions() && windowing.OverLong(c.Cursor, s.first, longest) {
 			c.withdrawn = true
 			c.decide(verdicts, overLong)
 		}

@@ -5,9 +5,9 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A status is a row's outcome so far. Status files hold these values.
@@ -55,7 +55,7 @@ func (s status) reason() string {
 
 // A row is what is kept of an event.
 type row struct {
-	eventtime.Rank
+	windowing.Rank
 	// record numbers its record within the chunk, and line its line in the file.
 	record, line int64
 	key, values  []byte

@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/batch/scan"
 	"github.com/tidemark-stream/tidemark/internal/batch/spill"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A unit is what is redone whole: a key's events within some times. For a
@@ -27,7 +28,7 @@ var allTime = eventtime.Window{Start: eventtime.BeginningOfTime, End: eventtime.
 // units finds the times of events' units.
 type units struct {
 	windows eventtime.Windows
-	judge   *eventtime.Judge // nil where a unit has all of a key's events
+	judge   *windowing.Judge // nil where a unit has all of a key's events
 	// times is the unit of the event times in alike, which neighbouring events mostly share. It is empty between windows.
 	alike, times eventtime.Window
 }
@@ -36,7 +37,7 @@ func (j *Job) newUnits() *units {
 	if !j.Compiled.FixedWindows() {
 		return &units{alike: allTime, times: allTime}
 	}
-	return &units{windows: j.Compiled.Rules.Windows, judge: eventtime.NewJudge(j.Compiled.Rules)}
+	return &units{windows: j.Compiled.Rules.Windows, judge: windowing.NewJudge(j.Compiled.Rules)}
 }
 
 // none reports whether an event falls between a report's windows.

@@ -19,6 +19,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	"github.com/tidemark-stream/tidemark/internal/stream/sides"
 	"github.com/tidemark-stream/tidemark/internal/stream/stored"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A decoder turns batches of messages into items for the first stage that has state.
@@ -149,19 +150,19 @@ func (d *decoder) stamp(b *stream.Batch) {
 		}
 		t := events.Time[row]
 		d.own[row], d.met[row] = own, max(own, d.watermark)
-		if t == eventtime.NoTime {
+		if t == windowing.NoTime {
 			continue
 		}
 		if b.Ordered && t-latest > d.longestJump && latest != eventtime.BeginningOfTime {
 			d.noteJump(b, row)
 		}
 		if d.Settings.Arrival != "" {
-			t = eventtime.Reach(t, events.Arrival[row])
+			t = windowing.Reach(t, events.Arrival[row])
 		}
 		b.Count(row, t)
 	}
 	if d.compiled.Amends() { // A version that doesn't count needs no time.
-		d.records.Moving = slices.DeleteFunc(d.records.Moving, func(row int32) bool { return events.Time[row] == eventtime.NoTime })
+		d.records.Moving = slices.DeleteFunc(d.records.Moving, func(row int32) bool { return events.Time[row] == windowing.NoTime })
 	}
 	if d.rules.Fill > 0 {
 		for _, row := range d.records.Moving {
@@ -341,8 +342,8 @@ func (d *decoder) noteJump(b *stream.Batch, row int32) {
 	_, isEvent := slices.BinarySearch(d.records.Events.Rows, row)
 	m, t := b.Message(row), d.records.Events.Time[row]
 	to, ahead := t, t-d.now
-	if m.Arrival != eventtime.NoTime { // Its arrival has held the watermark already.
-		to, ahead = eventtime.Reach(t, m.Arrival), 0
+	if m.Arrival != windowing.NoTime { // Its arrival has held the watermark already.
+		to, ahead = windowing.Reach(t, m.Arrival), 0
 	}
 	if !isEvent || to-b.Latest <= d.longestJump {
 		return

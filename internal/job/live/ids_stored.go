@@ -3,13 +3,13 @@ package live
 import (
 	"time"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/store"
 	"github.com/tidemark-stream/tidemark/internal/stream/stored"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // store takes an event whose id is new. One that is unchecked doesn't count until a replay has looked for it in the store.
@@ -37,7 +37,7 @@ func (m *idMachine) amend(e *event, frontier int64) error {
 	switch outcome := ruling.Verdict.Outcome; {
 	case ruling.Duplicate:
 		m.report.Tally.Add(folder.Tally{Read: 1, Duplicate: 1})
-	case outcome == eventtime.Late:
+	case outcome == windowing.Late:
 		m.report.Tally.Read, m.report.Verdicts.Late = m.report.Tally.Read+1, m.report.Verdicts.Late+1
 		late := folder.LateEvent{Time: ruling.Missed, Watermark: e.Watermark, LateBy: ruling.Verdict.LateBy, Missed: m.versions.Missed(ruling)}
 		return m.addLate(e, late, m.storing.DeadBefore())

@@ -28,6 +28,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/settings"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	"github.com/tidemark-stream/tidemark/internal/stream/sides"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Job is what every worker needs to know.
@@ -51,8 +52,8 @@ type Job struct {
 
 	// Replaces is the lineage of the output that the job is to take the place of, once it has started.
 	Replaces string `json:",omitempty"`
-	// Before is what earlier settings have settled. See [eventtime.Rules].
-	Before eventtime.Earlier `json:",omitzero"`
+	// Before is what earlier settings have settled. See [windowing.Rules].
+	Before windowing.Earlier `json:",omitzero"`
 	// Sides has the kind of each join's other input, and Replaced is as in a [sides.Job].
 	Sides    []folder.Side `json:",omitempty"`
 	Replaced string        `json:",omitempty"`
@@ -69,7 +70,7 @@ type parsedJob struct {
 	*folder.Encoder
 	compiled *plan.Plan
 	// rules is the plan's, with what only a stream has.
-	rules eventtime.Rules
+	rules windowing.Rules
 	// spread is used if spreads is set. A key's sessions must be in one place, so they are never spread.
 	spread  aggregate.Spread
 	spreads bool

@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A windowMachine runs the windows operator on the items of its keys.
@@ -103,7 +104,7 @@ func (m *windowMachine) count(into *aggregate.Portable, row int32) *aggregate.Po
 	return into
 }
 
-func (m *windowMachine) judged(row int32, verdict eventtime.Verdict) {
+func (m *windowMachine) judged(row int32, verdict windowing.Verdict) {
 	item := &m.feed.Payload[row]
 	if item.kind == kindCombined {
 		m.report.Tally.Read, m.report.Verdicts.OnTime = m.report.Tally.Read+m.counted, m.report.Verdicts.OnTime+m.counted
@@ -111,7 +112,7 @@ func (m *windowMachine) judged(row int32, verdict eventtime.Verdict) {
 	}
 	m.report.Tally.Read++
 	folder.CountIn(&m.report.Verdicts, verdict.Outcome)
-	if verdict.Outcome != eventtime.Late {
+	if verdict.Outcome != windowing.Late {
 		return
 	}
 	e, _ := readEvent(item.body) // It has been read once.
@@ -121,7 +122,7 @@ func (m *windowMachine) judged(row int32, verdict eventtime.Verdict) {
 	m.err = cmp.Or(m.err, m.addLate(&e, late, m.DeadBefore(e.Key)))
 }
 
-func (m *windowMachine) Pane(key string, pane eventtime.Pane[*aggregate.Portable]) {
+func (m *windowMachine) Pane(key string, pane windowing.Pane[*aggregate.Portable]) {
 	acc := m.open(pane.Value)
 	if !m.spreads {
 		m.addPane([]byte(key), folder.Pane{
@@ -135,10 +136,10 @@ func (m *windowMachine) Pane(key string, pane eventtime.Pane[*aggregate.Portable
 }
 
 // Dead stores only the spread values of a window that is spread. The merge stage has the rest, and the revision.
-func (m *windowMachine) Dead(key string, state eventtime.State[*aggregate.Portable]) {
+func (m *windowMachine) Dead(key string, state windowing.State[*aggregate.Portable]) {
 	stored := folder.WindowState{Window: state.Window, Revision: state.Revision, Value: m.open(state.Value), Original: m.compiled.Sessions()}
 	if m.spreads {
-		stored.Revision = eventtime.EveryRevision
+		stored.Revision = windowing.EveryRevision
 		stored.Value, _, _ = m.spread.Divide(stored.Value)
 	}
 	m.addState([]byte(key), stored)

@@ -7,6 +7,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A live job fills only windows that are alive, and only for events that it has read. So a replay fills those that were
@@ -30,7 +31,7 @@ func (p *Plan) planFills(summary *folder.Summary) (err error) {
 
 // filledUntil gives the end of the last dead window that a file's events may fill.
 func (j Job) filledUntil(file folder.File) int64 {
-	last := eventtime.NewJudge(j.Compiled.Rules).Fills(file.To.Millis - 1).To
+	last := windowing.NewJudge(j.Compiled.Rules).Fills(file.To.Millis - 1).To
 	if !j.Compiled.Grouped() {
 		last = min(last, j.Dead.To)
 	}
@@ -38,7 +39,7 @@ func (j Job) filledUntil(file folder.File) int64 {
 }
 
 // fillsOf gives the windows that a late event should have filled, but found dead.
-func (j Job) fillsOf(judge *eventtime.Judge, miss *folder.Miss) eventtime.Span {
+func (j Job) fillsOf(judge *windowing.Judge, miss *folder.Miss) eventtime.Span {
 	dead := eventtime.Span{From: j.Dead.From, To: min(j.Dead.To, j.Compiled.Rules.Windows.Of(miss.Watermark).From)}
 	if j.Compiled.Grouped() { // Only the watermark that an event met tells which are dead.
 		dead.To = j.Compiled.Rules.Windows.Of(j.Compiled.Rules.DeadBefore(miss.Watermark, eventtime.EndOfTime)).From

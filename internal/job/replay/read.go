@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/batch/spill"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // An itemKind leads each item that a read task sends. All but windowsToFill are then a folder.StoredState.
@@ -85,7 +86,7 @@ func (t readTask) run(ctx context.Context) ([]spill.Segment, error) {
 			return nil, err
 		}
 	}
-	fills, judge := folder.Fills{}, eventtime.NewJudge(t.Job.Compiled.Rules)
+	fills, judge := folder.Fills{}, windowing.NewJudge(t.Job.Compiled.Rules)
 	if err := fills.Read(ctx, t.Job.Run.Dir, t.Fills); err != nil {
 		return nil, err
 	}

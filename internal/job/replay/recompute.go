@@ -8,6 +8,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/recompute"
 	"github.com/tidemark-stream/tidemark/internal/output/reconcile"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 func (p *Plan) planRecompute(ctx context.Context, summary *folder.Summary) (err error) {
@@ -31,7 +32,7 @@ type recomputeTask struct {
 	Job     Job
 	Summary *folder.Summary
 	Shard   int
-	Windows eventtime.Spans
+	Windows windowing.Spans
 }
 
 func (p *Plan) recomputeTasks() (tasks []recomputeTask) {

@@ -5,13 +5,13 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/batch/scan"
 	"github.com/tidemark-stream/tidemark/internal/batch/spill"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // Two rounds choose the version of each id that counts. They give every other version its outcome, and hide it from the judge.
@@ -70,7 +70,7 @@ type amendResult struct {
 // A storedVersion is a row of a range, and the outcome that it had.
 type storedVersion struct {
 	arrivals, row int64
-	outcome       eventtime.Outcome
+	outcome       windowing.Outcome
 }
 
 func (p *Plan) amendTasks() (tasks []amendTask) {
@@ -93,7 +93,7 @@ func (t amendTask) run(ctx context.Context) (result amendResult, err error) {
 		place.ReadNext(r)
 		v.Number, v.Content = amendment.Number, amendment.Content
 		if amendment.Effect != record.Counts {
-			v.Time = eventtime.NoTime
+			v.Time = windowing.NoTime
 		}
 		ruling := amendments.Add(amendment.ID, v)
 		stored.outcome = ruling.Verdict.Outcome
@@ -104,7 +104,7 @@ func (t amendTask) run(ctx context.Context) (result amendResult, err error) {
 		switch {
 		case ruling.Duplicate:
 			result.Tally.Duplicate++
-		case stored.outcome == eventtime.Late:
+		case stored.outcome == windowing.Late:
 			result.Verdicts.Late++
 			late.add(sideRecord{place, ruling.Missed, v.Watermark, ruling.Verdict.LateBy})
 		case amendment.Effect == record.Filters:

@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/batch/spill"
 	"github.com/tidemark-stream/tidemark/internal/batch/tasks"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 type accumulator = *aggregate.Accumulator
@@ -120,9 +121,9 @@ func (o *fixedOutput) Dead(state folder.WindowState) {
 func (t closeTask) closeWindows(ctx context.Context, to *output) error {
 	partials, out := sparePartials.Get().(*partials), &fixedOutput{output: to, merges: to.Set.NewArena()}
 	defer sparePartials.Put(partials)
-	machine := eventtime.NewMachine[accumulator](t.Job.Compiled.Rules, out.merges)
+	machine := windowing.NewMachine[accumulator](t.Job.Compiled.Rules, out.merges)
 	if machine.SharesMerges() { // The arena is reset after each window.
-		machine = eventtime.NewMachine[accumulator](t.Job.Compiled.Rules, to.Set)
+		machine = windowing.NewMachine[accumulator](t.Job.Compiled.Rules, to.Set)
 	}
 	return t.Job.Work.Receive(ctx, t.Shuffled, func(in spill.Inbox) error {
 		partials.reset(t.Job.Compiled.Rules.Windows, to.Set)

@@ -3,10 +3,10 @@ package window
 import (
 	"sync"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/aggregate"
 	"github.com/tidemark-stream/tidemark/internal/batch/spill"
 	"github.com/tidemark-stream/tidemark/internal/core"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A combiner is core's, for the command's aggregates, with an outbox for its partials.
@@ -28,7 +28,7 @@ var spareCombiners = sync.Pool{New: func() any { return new(combiner) }}
 var partialOutboxes spill.Pool
 
 // reset makes c empty, and keeps its memory.
-func (c *combiner) reset(rules eventtime.Rules, set *aggregate.Set) {
+func (c *combiner) reset(rules windowing.Rules, set *aggregate.Set) {
 	c.arena = set.ReuseArena(c.arena)
 	c.Reset(rules, c.arena)
 	c.fold.Set, c.Fold, c.packed, c.recurring = set, &c.fold, nil, false

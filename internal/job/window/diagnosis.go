@@ -7,6 +7,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
 	"github.com/tidemark-stream/tidemark/internal/batch/scan"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // muchLate is the share of late events from which a run looks for a cause.
@@ -69,7 +70,7 @@ func (p *Plan) diagnose() string {
 				moved = "came first and set the watermark"
 			}
 			return fmt.Sprintf("One timestamp, %s at %v, %s, and so made %s late. %s",
-				eventtime.FormatTime(move.To), p.Scan.Source(move.Place), moved, textfmt.Count(n, "event"), remedy)
+				timetext.FormatTime(move.To), p.Scan.Source(move.Place), moved, textfmt.Count(n, "event"), remedy)
 		}
 	}
 	return "Much is late, for no single cause. 'tidemark advise' on the same input measures how long to wait."

@@ -6,7 +6,6 @@ import (
 	"encoding/gob"
 	"slices"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/aggregate"
 	"github.com/tidemark-stream/tidemark/internal/base/keytable"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
@@ -14,6 +13,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/batch/spill"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 type judgeTask struct {
@@ -82,9 +82,9 @@ func (t judgeTask) combine(ctx context.Context, set *aggregate.Set, delays *dela
 			return err
 		}
 		result.Verdicts.OnTime += int64(all - len(e.Rows))
-		partials.Judge(&e.Events, t.Job.Compiled.Grouped(), func(row int32, verdict eventtime.Verdict) {
+		partials.Judge(&e.Events, t.Job.Compiled.Grouped(), func(row int32, verdict windowing.Verdict) {
 			folder.CountIn(&result.Verdicts, verdict.Outcome)
-			if verdict.Outcome == eventtime.Late {
+			if verdict.Outcome == windowing.Late {
 				records.add(sideRecord{e.Place(row), e.Time[row], e.Watermark[row], verdict.LateBy})
 			}
 		})

@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/aggregate"
 	"github.com/tidemark-stream/tidemark/internal/batch/spill"
 	"github.com/tidemark-stream/tidemark/internal/core"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // paneCounts has the counts of each key's panes, in order.
@@ -17,11 +18,11 @@ type paneCounts struct {
 	counts map[string][]int64
 }
 
-func (c *paneCounts) Pane(pane eventtime.Pane[accumulator]) {
+func (c *paneCounts) Pane(pane windowing.Pane[accumulator]) {
 	c.counts[c.key] = append(c.counts[c.key], pane.Value.Count)
 }
 
-func (*paneCounts) Dead(eventtime.State[accumulator]) {}
+func (*paneCounts) Dead(windowing.State[accumulator]) {}
 
 func TestPartialsThatArePackedEarlyAndSplitStillMeet(t *testing.T) {
 	const rounds = 6
@@ -29,7 +30,7 @@ func TestPartialsThatArePackedEarlyAndSplitStillMeet(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	rules, work := eventtime.Rules{Windows: eventtime.Sliding(2*time.Minute, time.Minute)}, spill.Dir(t.TempDir())
+	rules, work := windowing.Rules{Windows: eventtime.Sliding(2*time.Minute, time.Minute)}, spill.Dir(t.TempDir())
 	// The keys come in turn, so early packing must notice that they recur.
 	for keys, wantSplit := range map[int]bool{5000: false, 40_000: true} {
 		c, p := new(combiner), new(partials)
@@ -52,7 +53,7 @@ func TestPartialsThatArePackedEarlyAndSplitStillMeet(t *testing.T) {
 			p.reset(rules.Windows, set)
 			return p.unpack(t.Context(), in, func() {
 				parts++
-				p.Finish(eventtime.NewMachine[accumulator](rules, set), func(key []byte, _ eventtime.Window) { out.key = string(key) }, out)
+				p.Finish(windowing.NewMachine[accumulator](rules, set), func(key []byte, _ eventtime.Window) { out.key = string(key) }, out)
 			})
 		})
 		if err != nil || len(out.counts) != keys || parts > 1 != wantSplit {

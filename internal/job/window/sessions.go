@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/batch/spill"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // sessionOutput holds dead sessions back, because only later events show which of them a replay will need.
@@ -114,9 +115,9 @@ func (t closeTask) judgeSessions(ctx context.Context, in spill.Inbox, to *output
 		to.Set.Add(into, feed.Payload[row].values)
 		return into
 	}
-	judged := func(row int32, verdict eventtime.Verdict) {
+	judged := func(row int32, verdict windowing.Verdict) {
 		folder.CountIn(&out.Verdicts, verdict.Outcome)
-		if verdict.Outcome == eventtime.Late {
+		if verdict.Outcome == windowing.Late {
 			key := string(feed.Keys.Of(row))
 			lateTimes[key] = append(lateTimes[key], feed.Time[row])
 			records.add(sideRecord{feed.Payload[row].place, feed.Time[row], feed.Watermark[row], verdict.LateBy})

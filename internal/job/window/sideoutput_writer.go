@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/input/source"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/plan"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A sideOutputWriter is a sideOutputTask at work. It reads the records again, since the rows have none of their text.
@@ -19,7 +20,7 @@ type sideOutputWriter struct {
 	job            job
 	chain          *plan.Chain
 	encoder        *folder.Encoder
-	judge          *eventtime.Judge
+	judge          *windowing.Judge
 	late, rejected *folder.Writer
 
 	batch scan.Batch
@@ -34,7 +35,7 @@ const mostFetched = 64 << 10
 
 func (t sideOutputTask) run(ctx context.Context) (_ sideOutputResult, err error) {
 	w := sideOutputWriter{
-		sideOutputResult: sideOutputResult{Suspects: t.Suspects}, job: t.Job, encoder: folder.NewEncoder(t.Job.Compiled), judge: eventtime.NewJudge(t.Job.Compiled.Rules),
+		sideOutputResult: sideOutputResult{Suspects: t.Suspects}, job: t.Job, encoder: folder.NewEncoder(t.Job.Compiled), judge: windowing.NewJudge(t.Job.Compiled.Rules),
 		late: t.Job.Run.Create(ctx, folder.Late, t.Shard), rejected: t.Job.Run.Create(ctx, folder.Rejected, t.Shard),
 	}
 	defer w.late.Discard()
@@ -135,7 +136,7 @@ func (w *sideOutputWriter) writeLate(r *sideRecord, row int32) {
 // missed gives the windows that a late event missed, in the memory of spare if there is only one.
 func (w *sideOutputWriter) missed(r *sideRecord, spare []eventtime.Window) []eventtime.Window {
 	if w.job.Compiled.Sessions() {
-		return w.judge.Missed(r.time, eventtime.Verdict{})
+		return w.judge.Missed(r.time, windowing.Verdict{})
 	}
 	verdict := w.judge.Verdict(r.time, r.watermark)
 	if verdict.Missed.To-verdict.Missed.From == 1 {

@@ -10,13 +10,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/results"
 	"github.com/tidemark-stream/tidemark/internal/output/store"
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // Counts is how much was erased.
@@ -224,7 +224,7 @@ func (r rewriter) fills(ctx context.Context, erased *int64, job settings.Job, ma
 	defer w.Discard()
 	err := fills.Read(ctx, r.run.Dir, []folder.File{*r.file})
 	keys := len(fills)
-	maps.DeleteFunc(fills, func(key string, _ eventtime.Spans) bool { return matches([]byte(key)) })
+	maps.DeleteFunc(fills, func(key string, _ windowing.Spans) bool { return matches([]byte(key)) })
 	*erased += int64(keys - len(fills))
 	w.WriteFills(fills, p.Rules.Windows)
 	return r.finish(w, len(fills) < keys, err)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/jsonfields"
 	"github.com/tidemark-stream/tidemark/internal/base/timeindex"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
@@ -13,6 +12,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/store"
 	"github.com/tidemark-stream/tidemark/internal/plan"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // Stored finds forgotten values in stored events, and in the records of joins. It is for one goroutine.
@@ -143,7 +143,7 @@ func (r rewriter) entries(ctx context.Context, erased *int64, match *Stored, sta
 }
 
 // markStale has a live folder's job, or its next replay, compute the windows of some times again.
-func markStale(summary *folder.Summary, times eventtime.Spans) error {
+func markStale(summary *folder.Summary, times windowing.Spans) error {
 	progress, err := folder.ProgressOf(summary)
 	if err != nil || progress.Store == nil {
 		return err

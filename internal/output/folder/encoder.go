@@ -14,6 +14,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/plan"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // An Encoder writes the records of a job's files. It is for one goroutine.
@@ -58,7 +59,7 @@ func NewEncoder(p *plan.Plan) *Encoder {
 	return e
 }
 
-// AppendTime appends text, then t in quotes as [eventtime.FormatTime] writes it.
+// AppendTime appends text, then t in quotes as [timetext.FormatTime] writes it.
 func (e *Encoder) AppendTime(dst []byte, text string, t int64) []byte {
 	const dayMillis = 24 * 60 * 60 * 1000
 	day := &e.days[uint64(t)/dayMillis%uint64(len(e.days))]
@@ -104,7 +105,7 @@ func (e *Encoder) AppendKey(dst, key []byte) []byte {
 }
 
 // A Pane is a result of the command's aggregates.
-type Pane = eventtime.Pane[*aggregate.Accumulator]
+type Pane = windowing.Pane[*aggregate.Accumulator]
 
 // AppendPane appends a line of results/.
 func (e *Encoder) AppendPane(dst, key []byte, pane Pane) []byte {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // FillsExtension ends the name of a file of fills.
@@ -20,7 +21,7 @@ func (f File) HoldsFills() bool { return f.In(State) && strings.HasSuffix(f.Path
 
 // Fills has, by key, the windows that get a row once the folder's time has reached them. It stands for the events behind
 // those rows, which the folder doesn't have: they were a run's input, or an archive's, or retention has dropped them.
-type Fills map[string]eventtime.Spans
+type Fills map[string]windowing.Spans
 
 // Add adds windows to a key's.
 func (f Fills) Add(key string, windows eventtime.Span) {

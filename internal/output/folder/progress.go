@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // ProgressVersion covers Progress and the journal's layout. Version 2 gave batches a Position, and added logs.
@@ -24,7 +24,7 @@ type Progress struct {
 	Horizon settings.Duration `json:"horizon,omitempty"`
 	// IdleAfter is too, if the job is grouped, since its results then depend on that.
 	IdleAfter settings.Duration `json:"idle_after,omitempty"`
-	Before    eventtime.Earlier `json:"before_change,omitzero"`
+	Before    windowing.Earlier `json:"before_change,omitzero"`
 
 	Watermark settings.Instant `json:"watermark"`
 	// A file of late events that Waits can be replayed once its To is no later than DeadBefore.

@@ -17,6 +17,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/storage"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // openUnverified refuses a file that has changed size since its commit.
@@ -157,7 +158,7 @@ func (p *LineParser) Int(i int) int64 {
 func (p *LineParser) Time(i int) int64 { return p.parseTime(p.Values[i].Text) }
 
 func (p *LineParser) parseTime(text []byte) int64 {
-	t, err := eventtime.ParseTime(text)
+	t, err := timetext.ParseTime(text)
 	p.fail(err)
 	return t
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/aggregate"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // StatesExtension ends the name of a file of states.
@@ -18,7 +19,7 @@ const StatesExtension = ".windows"
 func (f File) HoldsStates() bool { return f.In(State) && strings.HasSuffix(f.Path, StatesExtension) }
 
 // A WindowState is what a dead window of the command's aggregates leaves for replay.
-type WindowState = eventtime.State[*aggregate.Accumulator]
+type WindowState = windowing.State[*aggregate.Accumulator]
 
 // A StoredState is a key's WindowState with its accumulator still encoded.
 type StoredState struct {
@@ -26,7 +27,7 @@ type StoredState struct {
 	Window      eventtime.Window
 	Revision    int
 	Accumulator []byte
-	// Original is as in [eventtime.State]. Only a live job's sessions need it. On any other window it marks the empty state
+	// Original is as in [windowing.State]. Only a live job's sessions need it. On any other window it marks the empty state
 	// of a row that has been retracted.
 	Original bool
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // These end the names of the files of package store. All but changes and listings are segments.
@@ -34,11 +35,11 @@ type Store struct {
 	// Sides has one for each join.
 	Sides []Side `json:"sides,omitempty"`
 	// Stale has the windows whose rows may be other than the stored events give. With sessions it has times.
-	Stale eventtime.Spans `json:"stale,omitempty"`
+	Stale windowing.Spans `json:"stale,omitempty"`
 	// Late has the windows that lack a late event, and that a replay computes again once they are dead.
-	Late eventtime.Spans `json:"late,omitempty"`
+	Late windowing.Spans `json:"late,omitempty"`
 	// Recomputed has the windows that are alive and have been stale. Their panes come from the stored events.
-	Recomputed eventtime.Spans `json:"recomputed,omitempty"`
+	Recomputed windowing.Spans `json:"recomputed,omitempty"`
 	// Released is the time from which events still wait for the other input of a join.
 	Released settings.Instant `json:"released,omitzero"`
 	// EverDead is the greatest that DeadBefore has been. Sessions, and watermarks for each key, can move that back.

@@ -17,6 +17,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/storage"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // FormatVersion covers summary.json and every file that it lists.
@@ -142,15 +143,15 @@ func (v *Verdicts) Add(other Verdicts) {
 }
 
 // CountIn counts one event.
-func CountIn(v *Verdicts, outcome eventtime.Outcome) {
+func CountIn(v *Verdicts, outcome windowing.Outcome) {
 	switch outcome {
-	case eventtime.OnTime:
+	case windowing.OnTime:
 		v.OnTime++
-	case eventtime.Corrected:
+	case windowing.Corrected:
 		v.Corrected++
-	case eventtime.Late:
+	case windowing.Late:
 		v.Late++
-	case eventtime.Unwindowed:
+	case windowing.Unwindowed:
 		v.Unwindowed++
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/reconcile"
 	"github.com/tidemark-stream/tidemark/internal/output/store"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // Alive is a live job's part. The job's windows can only gain events, so once one is stale, its panes are dropped as they are
@@ -42,7 +43,7 @@ type Commit struct {
 	Released settings.Instant
 	Tables   []string
 	// Stale has event times.
-	Stale eventtime.Spans
+	Stale windowing.Spans
 
 	// Prepare changes these: the files, how many more rows there are for them, and the notes.
 	Files, unused []folder.File
@@ -50,7 +51,7 @@ type Commit struct {
 	Warnings      []string
 
 	// The store gains stale and recomputed, and loses done unless another replay has marked windows meanwhile.
-	stale, recomputed, done eventtime.Spans
+	stale, recomputed, done windowing.Spans
 	replays                 int64
 	// resume is set while replays wait for the commit.
 	resume func()
@@ -163,7 +164,7 @@ func (a *Alive) waitForReplay(ctx context.Context) (release func(), err error) {
 }
 
 // staleFor gives the stale windows that are the job's to compute.
-func (a *Alive) staleFor(c *Commit, f *Folder) eventtime.Spans {
+func (a *Alive) staleFor(c *Commit, f *Folder) windowing.Spans {
 	alive := eventtime.Span{From: a.Dead(f.Progress).To, To: store.Everything.To}
 	marked := a.OfAll(c.Stale)
 	if !a.Grouped() {
@@ -175,7 +176,7 @@ func (a *Alive) staleFor(c *Commit, f *Folder) eventtime.Spans {
 func (a *Alive) recompute(ctx context.Context, c *Commit, f *Folder) error {
 	state := f.Progress.Store
 	c.stale = a.staleFor(c, f)
-	c.recomputed = store.Union(state.Recomputed, c.stale, eventtime.Spans{a.reopened(state)})
+	c.recomputed = store.Union(state.Recomputed, c.stale, windowing.Spans{a.reopened(state)})
 	if len(c.recomputed) == 0 {
 		return nil
 	}
@@ -205,7 +206,7 @@ func (a *Alive) recompute(ctx context.Context, c *Commit, f *Folder) error {
 }
 
 // due gives the windows to compute now: those that close or die, and the other stale ones if the job has time for them.
-func (a *Alive) due(c *Commit, f *Folder, dropped droppedPanes) eventtime.Spans {
+func (a *Alive) due(c *Commit, f *Folder, dropped droppedPanes) windowing.Spans {
 	open := a.FirstEndingAfter(c.Watermark)
 	closing := eventtime.Span{From: a.FirstEndingAfter(f.Progress.Watermark.Or(eventtime.EarliestTime)), To: open}
 	dead := eventtime.Span{From: store.Everything.From, To: a.FirstEndingAfter(c.DeadBefore)}

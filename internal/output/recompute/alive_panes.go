@@ -9,12 +9,13 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/reconcile"
 	"github.com/tidemark-stream/tidemark/internal/output/results"
 	"github.com/tidemark-stream/tidemark/internal/output/store"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // droppedPanes is what the job's own panes of recomputed windows have said: that those have news, and for whom.
 type droppedPanes struct {
 	// closed is those of windows that had an on-time pane, and early says that some had an early one.
-	windows, closed eventtime.Spans
+	windows, closed windowing.Spans
 	early           bool
 	// timings is kept where each key has its own watermark.
 	timings map[rowID]eventtime.Timing

@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/store"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Backfill is stored events that take the place of those of some times.
@@ -41,7 +42,7 @@ func (f *Folder) Backfillable(r folder.Range) (windows eventtime.Span, times eve
 
 // Plan gives the replay that computes its windows, and all else that the folder's changes touch. The folder then has its events.
 func (b *Backfill) Plan(ctx context.Context, f *Folder, size int64) (*Replay, error) {
-	stale := eventtime.Spans{f.Of(b.Times)}
+	stale := windowing.Spans{f.Of(b.Times)}
 	if f.Fills() && f.Progress.Ended { // Every key is filled up to the greatest event time, which may have moved.
 		stale.Add(f.Of(eventtime.Window{Start: f.Summary.GreatestFilled(f.Rules.Windows), End: b.Times.End}))
 	}
@@ -54,7 +55,7 @@ func (b *Backfill) Plan(ctx context.Context, f *Folder, size int64) (*Replay, er
 	if f.Sessions() && b.Times.Start < healable.From {
 		f.Summary.ExpiredBefore = settings.At(b.Times.Start)
 	}
-	return f.planReplay(ctx, &locator{Folder: f, stale: stale}, eventtime.Spans{{From: b.Windows.From, To: min(b.Windows.To, healable.To)}}, size)
+	return f.planReplay(ctx, &locator{Folder: f, stale: stale}, windowing.Spans{{From: b.Windows.From, To: min(b.Windows.To, healable.To)}}, size)
 }
 
 // Record adds its events to a summary.
@@ -64,7 +65,7 @@ func (b *Backfill) Record(summary *folder.Summary) error {
 		return err
 	}
 	summary.Files = slices.Concat(summary.Files, slices.DeleteFunc(slices.Clone(b.Files), func(file folder.File) bool { return !file.IsSegment() }))
-	if summary.Settings.Fill > 0 && b.Greatest.Or(eventtime.NoTime) > summary.FilledUntil.Or(eventtime.NoTime) {
+	if summary.Settings.Fill > 0 && b.Greatest.Or(windowing.NoTime) > summary.FilledUntil.Or(windowing.NoTime) {
 		summary.FilledUntil = b.Greatest
 	}
 	for _, next := range b.Replaced {

@@ -14,6 +14,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/store"
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Folder is a live folder that stores its events, as a summary has it. It is for one goroutine.
@@ -40,7 +41,7 @@ func Open(run folder.Run, summary *folder.Summary) (*Folder, error) {
 }
 
 // open gives the segments of one kind that the events of some times may need.
-func (f *Folder) open(ctx context.Context, extension, input string, times eventtime.Spans) (segments []*store.Segment, _ error) {
+func (f *Folder) open(ctx context.Context, extension, input string, times windowing.Spans) (segments []*store.Segment, _ error) {
 	for _, file := range f.Summary.Files {
 		if !file.Holds(extension) || file.Input != input || !store.Overlaps(times, store.SpanOf(file.Bounds())) {
 			continue
@@ -58,7 +59,7 @@ func (f *Folder) open(ctx context.Context, extension, input string, times eventt
 }
 
 // cut divides some times into parts that each have about so many bytes of stored events and records.
-func (f *Folder) cut(ctx context.Context, times eventtime.Spans, size int64) (parts []eventtime.Span, _ error) {
+func (f *Folder) cut(ctx context.Context, times windowing.Spans, size int64) (parts []eventtime.Span, _ error) {
 	segments, err := f.open(ctx, folder.EventsExtension, "", times)
 	for i := 0; i < len(f.Joins) && err == nil; i++ {
 		var records []*store.Segment
@@ -114,7 +115,7 @@ type eventReader struct {
 const sliceSize = 32 << 20
 
 // eachBatch calls take for the events of some times that count. They are in the reader's chain, with their watermarks.
-func (f *Folder) eachBatch(ctx context.Context, times eventtime.Spans, take func(*eventReader) error) error {
+func (f *Folder) eachBatch(ctx context.Context, times windowing.Spans, take func(*eventReader) error) error {
 	chain, err := plan.NewChain(ctx, f.Progress.Store.Spec(f.Settings.Reading, record.FromStore))
 	if err != nil {
 		return err
@@ -133,7 +134,7 @@ func (f *Folder) eachBatch(ctx context.Context, times eventtime.Spans, take func
 	return err
 }
 
-func (r *eventReader) read(ctx context.Context, times eventtime.Spans) error {
+func (r *eventReader) read(ctx context.Context, times windowing.Spans) error {
 	segments, err := r.open(ctx, folder.EventsExtension, "", times)
 	if err != nil || segments == nil {
 		return err
@@ -147,7 +148,7 @@ func (r *eventReader) read(ctx context.Context, times eventtime.Spans) error {
 }
 
 // EachCounting visits the stored events of some times that count.
-func (f *Folder) EachCounting(ctx context.Context, times eventtime.Spans, visit func(*store.Entry)) error {
+func (f *Folder) EachCounting(ctx context.Context, times windowing.Spans, visit func(*store.Entry)) error {
 	rulings, err := f.rulings(ctx, times)
 	if err != nil {
 		return err
@@ -169,9 +170,9 @@ func (f *Folder) EachCounting(ctx context.Context, times eventtime.Spans, visit 
 
 // EachRecord visits those of a join with a stream that the events of some times may match.
 func (f *Folder) EachRecord(ctx context.Context, number int, events eventtime.Window, visit func(*store.Entry)) error {
-	records, err := f.recordsOf(ctx, number, eventtime.Spans{store.SpanOf(events)})
+	records, err := f.recordsOf(ctx, number, windowing.Spans{store.SpanOf(events)})
 	for i := 0; i < len(records.Segments) && err == nil; i++ {
-		err = records.Segments[i].Each(ctx, eventtime.Spans{store.SpanOf(records.Join.Search().Records(events))}, func(e *store.Entry) {
+		err = records.Segments[i].Each(ctx, windowing.Spans{store.SpanOf(records.Join.Search().Records(events))}, func(e *store.Entry) {
 			if _, counts := records.Rank(e); counts {
 				visit(e)
 			}
@@ -186,7 +187,7 @@ type ruling struct {
 	flags  store.Flags
 }
 
-func (f *Folder) rulings(ctx context.Context, times eventtime.Spans) (map[folder.Serial]ruling, error) {
+func (f *Folder) rulings(ctx context.Context, times windowing.Spans) (map[folder.Serial]ruling, error) {
 	rulings := map[folder.Serial]ruling{}
 	segments, err := f.open(ctx, folder.RulingsExtension, "", times)
 	for i := 0; i < len(segments) && err == nil; i++ {
@@ -200,7 +201,7 @@ func (f *Folder) rulings(ctx context.Context, times eventtime.Spans) (map[folder
 }
 
 // useRecords gives each join the records that the events of some times may match.
-func (r *eventReader) useRecords(ctx context.Context, times eventtime.Spans) error {
+func (r *eventReader) useRecords(ctx context.Context, times windowing.Spans) error {
 	var loaded []store.Loaded
 	for i, join := range r.Joins {
 		if join.Form == settings.Lookup {
@@ -223,7 +224,7 @@ func (r *eventReader) useRecords(ctx context.Context, times eventtime.Spans) err
 	return nil
 }
 
-func (f *Folder) recordsOf(ctx context.Context, number int, times eventtime.Spans) (store.Records, error) {
+func (f *Folder) recordsOf(ctx context.Context, number int, times windowing.Spans) (store.Records, error) {
 	join, state := f.Joins[number], f.Progress.Store
 	if !state.Sides[number].Kind.IsStream() {
 		listing, err := store.ReadListing(ctx, f.Run, state.Sides[number].Table)

@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/store"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // mostWanted bounds the keys or ids that one search of the store is for.
@@ -22,10 +23,10 @@ type locator struct {
 	*Folder
 	keys, ids store.Wanted
 	// stale has the windows of the events that are touched, and last the times that were last marked.
-	stale eventtime.Spans
+	stale windowing.Spans
 	last  eventtime.Window
 	// late has the windows that lack a late event.
-	late    eventtime.Spans
+	late    windowing.Spans
 	rulings store.Pending
 	// copies counts the events that the job couldn't check, and that have turned out to be duplicates.
 	copies int64
@@ -104,7 +105,7 @@ func (l *locator) each(ctx context.Context, wanted *store.Wanted, visit func(*st
 	if wanted.Len() == 0 {
 		return nil
 	}
-	segments, err := l.open(ctx, folder.EventsExtension, "", eventtime.Spans{store.SpanOf(wanted.Times())})
+	segments, err := l.open(ctx, folder.EventsExtension, "", windowing.Spans{store.SpanOf(wanted.Times())})
 	for i := 0; i < len(segments) && err == nil; i++ {
 		err = segments[i].Search(ctx, wanted, visit)
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/store"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Replay is the part of one that is particular to a folder with stored events. It travels between the replay's steps.
@@ -16,12 +17,12 @@ type Replay struct {
 	// Changes has the files that it uses up.
 	Changes, Rulings []folder.File
 	// Tasks has the dead windows to compute again, in parts.
-	Tasks []eventtime.Spans
+	Tasks []windowing.Spans
 	// Duplicates counts the late events that are copies of stored ones.
 	Duplicates int64
 
 	// Stale and Late have what it has found for the folder's sets of those names, and Dead is what it takes out of them.
-	Stale, Late eventtime.Spans
+	Stale, Late windowing.Spans
 	Dead        eventtime.Span
 	Batch       int64
 }
@@ -54,7 +55,7 @@ func PlanReplay(ctx context.Context, run folder.Run, summary *folder.Summary, ea
 }
 
 // planReplay also computes some windows that may have expired.
-func (f *Folder) planReplay(ctx context.Context, l *locator, also eventtime.Spans, size int64) (_ *Replay, err error) {
+func (f *Folder) planReplay(ctx context.Context, l *locator, also windowing.Spans, size int64) (_ *Replay, err error) {
 	r := &Replay{Summary: f.Summary, Changes: f.changes(), Dead: f.Dead(f.Progress), Batch: f.Progress.Batch}
 	if err := l.locate(ctx, r.Changes); err != nil {
 		return nil, err
@@ -67,7 +68,7 @@ func (f *Folder) planReplay(ctx context.Context, l *locator, also eventtime.Span
 	all := store.Union(f.Progress.Store.Stale, f.Progress.Store.Late, r.Stale, r.Late)
 	healable := f.Healable(f.Summary, f.Progress)
 	if f.Rules.Fill == eventtime.Unlimited && store.Overlaps(all, healable) { // Every later window has its keys from the one before.
-		all = eventtime.Spans{{From: all[0].From, To: f.Of(store.AllTime).To}}
+		all = windowing.Spans{{From: all[0].From, To: f.Of(store.AllTime).To}}
 		r.Stale = all
 	}
 	r.Tasks, err = f.divide(ctx, store.Union(store.Within(all, healable), also), size)
@@ -94,7 +95,7 @@ func (r *Replay) Record(summary *folder.Summary) error {
 	if err != nil {
 		return err
 	}
-	s, dead := progress.Store, eventtime.Spans{r.Dead}
+	s, dead := progress.Store, windowing.Spans{r.Dead}
 	s.Stale, s.Late = store.Coarsen(store.Without(store.Union(s.Stale, r.Stale), dead)), store.Coarsen(store.Without(store.Union(s.Late, r.Late), dead))
 	s.Replays, s.Replayed = s.Replays+1, r.Batch
 	return progress.StoreIn(summary)

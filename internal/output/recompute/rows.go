@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/reconcile"
 	"github.com/tidemark-stream/tidemark/internal/output/results"
 	"github.com/tidemark-stream/tidemark/internal/output/store"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Comparer takes a key's rows in some windows as results/ has them, and as the stored events give them. Both are in order, and
@@ -19,12 +20,12 @@ import (
 type Comparer func(key []byte, old, current []reconcile.Row)
 
 // divide deals some stale windows out to tasks that each have about so many bytes to read.
-func (f *Folder) divide(ctx context.Context, stale eventtime.Spans, size int64) (tasks []eventtime.Spans, _ error) {
+func (f *Folder) divide(ctx context.Context, stale windowing.Spans, size int64) (tasks []windowing.Spans, _ error) {
 	if len(stale) == 0 {
 		return nil, nil
 	}
 	if f.Sessions() || f.Rules.Fill == eventtime.Unlimited { // There one row may depend on the one before, without end.
-		return []eventtime.Spans{stale}, nil
+		return []windowing.Spans{stale}, nil
 	}
 	parts, err := f.cut(ctx, f.TimesIn(stale), size)
 	for _, part := range parts {
@@ -37,7 +38,7 @@ func (f *Folder) divide(ctx context.Context, stale eventtime.Spans, size int64) 
 }
 
 // Compare computes some stale windows again, which must be closed if the job has a fill.
-func (f *Folder) Compare(ctx context.Context, stale eventtime.Spans, compare Comparer) error {
+func (f *Folder) Compare(ctx context.Context, stale windowing.Spans, compare Comparer) error {
 	if len(stale) == 0 {
 		return nil
 	}
@@ -63,7 +64,7 @@ func (f *Folder) Compare(ctx context.Context, stale eventtime.Spans, compare Com
 
 // prepareFill gives the times of the events that some windows depend on. With no limit to the fill, a key has a row in each
 // window after one in which it has one, so the window before stands for all earlier events.
-func (f *Folder) prepareFill(ctx context.Context, c *computation, stale eventtime.Spans) (times eventtime.Spans, _ error) {
+func (f *Folder) prepareFill(ctx context.Context, c *computation, stale windowing.Spans) (times windowing.Spans, _ error) {
 	if !f.Fills() {
 		return f.TimesIn(stale), nil
 	}
@@ -79,17 +80,17 @@ func (f *Folder) prepareFill(ctx context.Context, c *computation, stale eventtim
 	for n := stale[0].From - 2; before.Empty(); n-- { // A zone may have skipped a day.
 		before = f.Rules.Windows.At(n)
 	}
-	rows, err := f.oldRows(ctx, eventtime.Spans{store.SpanOf(before)}, func(p *results.Pane) bool { return p.Window == before })
+	rows, err := f.oldRows(ctx, windowing.Spans{store.SpanOf(before)}, func(p *results.Pane) bool { return p.Window == before })
 	for key, own := range rows {
 		if !own[0].Retracted {
 			c.Fill([]byte(key), whole)
 		}
 	}
-	return f.TimesIn(eventtime.Spans{whole}), err
+	return f.TimesIn(windowing.Spans{whole}), err
 }
 
 // oldRows gives, by key, the last pane of each wanted window among those of some times.
-func (f *Folder) oldRows(ctx context.Context, times eventtime.Spans, wanted func(*results.Pane) bool) (map[string][]reconcile.Row, error) {
+func (f *Folder) oldRows(ctx context.Context, times windowing.Spans, wanted func(*results.Pane) bool) (map[string][]reconcile.Row, error) {
 	reader, err := results.NewReader(f.Run.Dir, f.Summary)
 	if err != nil {
 		return nil, err

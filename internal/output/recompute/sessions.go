@@ -8,12 +8,13 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/reconcile"
 	"github.com/tidemark-stream/tidemark/internal/output/results"
 	"github.com/tidemark-stream/tidemark/internal/output/store"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // compareSessions takes, of each key, the events of the stale times and of its old sessions that are within a gap of those. No
 // other event can be in a session that differs.
-func (f *Folder) compareSessions(ctx context.Context, stale eventtime.Spans, compare Comparer) error {
-	var near eventtime.Spans
+func (f *Folder) compareSessions(ctx context.Context, stale windowing.Spans, compare Comparer) error {
+	var near windowing.Spans
 	gap, expiredBefore := f.Rules.Windows.Size().Milliseconds(), f.Summary.ExpiredBefore.Or(eventtime.BeginningOfTime)
 	for _, span := range stale {
 		near.Add(eventtime.Span{From: span.From, To: span.To + gap - 1})
@@ -23,15 +24,15 @@ func (f *Folder) compareSessions(ctx context.Context, stale eventtime.Spans, com
 		return err
 	}
 	// A session whose first events retention may have dropped stays as it is.
-	redone, kept, all := map[string]eventtime.Spans{}, map[string]eventtime.Spans{}, slices.Clone(stale)
+	redone, kept, all := map[string]windowing.Spans{}, map[string]windowing.Spans{}, slices.Clone(stale)
 	for key, rows := range touched {
 		for _, row := range rows {
 			switch own := store.SpanOf(row.Window); {
 			case row.Retracted:
 			case row.Window.Start < expiredBefore:
-				kept[key] = store.Union(kept[key], eventtime.Spans{own})
+				kept[key] = store.Union(kept[key], windowing.Spans{own})
 			default:
-				redone[key] = store.Union(redone[key], eventtime.Spans{own})
+				redone[key] = store.Union(redone[key], windowing.Spans{own})
 				all.Add(own)
 			}
 		}

@@ -113,7 +113,7 @@ func (r *Reconciler) find(rows []Row, window eventtime.Window) *Row {
 	return nil
 }
 
-// revisionAfter takes a state with eventtime.EveryRevision for one with no pane.
+// revisionAfter takes a state with windowing.EveryRevision for one with no pane.
 func (r *Reconciler) revisionAfter(last int) int { return cmp.Or(r.policy.Revision, max(last, 0)+1) }
 
 func (r *Reconciler) retract(key []byte, row *Row) {

@@ -5,6 +5,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Grid numbers what is marked as stale: windows, or with sessions the milliseconds of event time.
@@ -37,7 +38,7 @@ func (g Grid) OfLate(t, watermark int64) eventtime.Span {
 }
 
 // OfAll is Of for a set of times.
-func (g Grid) OfAll(times eventtime.Spans) (spans eventtime.Spans) {
+func (g Grid) OfAll(times windowing.Spans) (spans windowing.Spans) {
 	for _, span := range times {
 		spans.Add(g.Of(TimesOf(span)))
 	}
@@ -54,7 +55,7 @@ func (g Grid) NumberOf(window eventtime.Window) eventtime.Span {
 }
 
 // TimesIn gives the times in some windows.
-func (g Grid) TimesIn(spans eventtime.Spans) (times eventtime.Spans) {
+func (g Grid) TimesIn(spans windowing.Spans) (times windowing.Spans) {
 	if g.Sessions() {
 		return spans
 	}

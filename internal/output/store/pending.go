@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // Pending is what a live job has yet to write, and what it has to tell a commit about that. It travels between the job's
@@ -16,7 +17,7 @@ import (
 type Pending struct {
 	Buffers []Buffer
 	// Stale has event times whose windows need new panes, as far as those are alive.
-	Stale eventtime.Spans
+	Stale windowing.Spans
 }
 
 // A Buffer is the records of one file.

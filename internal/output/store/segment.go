@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/storage"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Segment is stored entries whose directory has been read. It holds no file open.
@@ -128,7 +129,7 @@ func (s *Segment) Blocks(yield func(times eventtime.Window, size int64) bool) {
 	}
 }
 
-func (s *Segment) blocksWithin(times eventtime.Spans) []bool {
+func (s *Segment) blocksWithin(times windowing.Spans) []bool {
 	wanted := make([]bool, len(s.blocks))
 	for n, block := range s.blocks {
 		wanted[n] = Overlaps(times, SpanOf(block.times))
@@ -137,9 +138,9 @@ func (s *Segment) blocksWithin(times eventtime.Spans) []bool {
 }
 
 // Each visits the entries of some times, or with nil all. What an entry points to is the visitor's to keep.
-func (s *Segment) Each(ctx context.Context, times eventtime.Spans, visit func(*Entry)) error {
+func (s *Segment) Each(ctx context.Context, times windowing.Spans, visit func(*Entry)) error {
 	if times == nil {
-		times = eventtime.Spans{SpanOf(AllTime)}
+		times = windowing.Spans{SpanOf(AllTime)}
 	}
 	return s.read(ctx, s.blocks, s.blocksWithin(times), func(n int, block []byte) error {
 		own := times[firstPast(times, s.blocks[n].times.Start):]
@@ -164,7 +165,7 @@ func (s *Segment) First(ctx context.Context, visit func(*Entry)) error {
 
 // Search visits the entries that are wanted, and reads only the pages and blocks that may have one.
 func (s *Segment) Search(ctx context.Context, w *Wanted, visit func(*Entry)) error {
-	inTime := s.blocksWithin(eventtime.Spans{SpanOf(w.times)})
+	inTime := s.blocksWithin(windowing.Spans{SpanOf(w.times)})
 	if !slices.Contains(inTime, true) {
 		return nil
 	}

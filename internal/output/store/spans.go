@@ -5,13 +5,14 @@ import (
 	"sort"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // mostSpans bounds the spans that a summary holds.
 const mostSpans = 256
 
 // Coarsen closes the narrowest gaps of a set until it has few spans. To compute a window again is never wrong.
-func Coarsen(spans eventtime.Spans) (coarse eventtime.Spans) {
+func Coarsen(spans windowing.Spans) (coarse windowing.Spans) {
 	if len(spans) <= mostSpans {
 		return spans
 	}
@@ -32,7 +33,7 @@ func Coarsen(spans eventtime.Spans) (coarse eventtime.Spans) {
 }
 
 // Union gives a new set.
-func Union(sets ...eventtime.Spans) (all eventtime.Spans) {
+func Union(sets ...windowing.Spans) (all windowing.Spans) {
 	for _, span := range slices.Concat(sets...) {
 		all.Add(span)
 	}
@@ -40,7 +41,7 @@ func Union(sets ...eventtime.Spans) (all eventtime.Spans) {
 }
 
 // Within gives the part of a set that is in a span.
-func Within(spans eventtime.Spans, limits eventtime.Span) (inside eventtime.Spans) {
+func Within(spans windowing.Spans, limits eventtime.Span) (inside windowing.Spans) {
 	for _, span := range spans {
 		inside.Add(span.Within(limits))
 	}
@@ -48,7 +49,7 @@ func Within(spans eventtime.Spans, limits eventtime.Span) (inside eventtime.Span
 }
 
 // Without gives the part of a set that isn't in another.
-func Without(spans, others eventtime.Spans) (left eventtime.Spans) {
+func Without(spans, others windowing.Spans) (left windowing.Spans) {
 	for _, span := range spans {
 		for _, other := range others[firstPast(others, span.From):] {
 			if other.From >= span.To {
@@ -63,12 +64,12 @@ func Without(spans, others eventtime.Spans) (left eventtime.Spans) {
 }
 
 // Overlaps reports whether a set has any of a span.
-func Overlaps(spans eventtime.Spans, span eventtime.Span) bool {
+func Overlaps(spans windowing.Spans, span eventtime.Span) bool {
 	at := firstPast(spans, span.From)
 	return at < len(spans) && spans[at].From < span.To && !span.Empty()
 }
 
-func firstPast(spans eventtime.Spans, n int64) int {
+func firstPast(spans windowing.Spans, n int64) int {
 	return sort.Search(len(spans), func(i int) bool { return spans[i].To > n })
 }
 

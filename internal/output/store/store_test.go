@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 func randomEntries(random *rand.Rand) (all []Entry) {
@@ -71,7 +72,7 @@ func TestASegmentFindsEntriesByTimeAndByKey(t *testing.T) {
 		check("two spans", func(e Entry) bool {
 			return e.Time >= from && e.Time < from+50 || e.Time >= from+900 && e.Time < from+5000
 		}, func(visit func(*Entry)) error {
-			return segment.Each(t.Context(), eventtime.Spans{{From: from, To: from + 50}, {From: from + 900, To: from + 5000}}, visit)
+			return segment.Each(t.Context(), windowing.Spans{{From: from, To: from + 50}, {From: from + 900, To: from + 5000}}, visit)
 		})
 		var wanted Wanted
 		wanted.Add(ChangeOfRecord(0, settings.Join{}, timeindex.Row{Key: []byte("17")}))
@@ -105,7 +106,7 @@ func TestNoChangedByteOfASegmentGoesUnnoticed(t *testing.T) {
 }
 
 func TestCoarsenKeepsAllThatASetHas(t *testing.T) {
-	var spans eventtime.Spans
+	var spans windowing.Spans
 	for n := range int64(3 * mostSpans) {
 		spans.Add(eventtime.Span{From: n * n * 2, To: n*n*2 + 1})
 	}

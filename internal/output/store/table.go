@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/operator"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Listing is one version of a table: of a lookup, or of files that are joined by time. It is stored by the names of its fields.
@@ -131,7 +132,7 @@ func (r Records) Size(events eventtime.Window) (size int64) {
 }
 
 // Table has the records that the events of some times may match, late ones too.
-func (r Records) Table(ctx context.Context, events eventtime.Spans) (*operator.Table, error) {
+func (r Records) Table(ctx context.Context, events windowing.Spans) (*operator.Table, error) {
 	type ranked struct {
 		folder.Serial
 		row []byte
@@ -139,7 +140,7 @@ func (r Records) Table(ctx context.Context, events eventtime.Spans) (*operator.T
 	var (
 		all    []ranked
 		size   int
-		needed eventtime.Spans
+		needed windowing.Spans
 	)
 	for _, span := range events {
 		needed.Add(SpanOf(r.Join.Search().Records(TimesOf(span))))
@@ -186,7 +187,7 @@ func LoadTable(ctx context.Context, run folder.Run, join settings.Join, path str
 			if err != nil {
 				return nil, err
 			}
-			return records.Table(ctx, eventtime.Spans{SpanOf(AllTime)})
+			return records.Table(ctx, windowing.Spans{SpanOf(AllTime)})
 		})
 		return loaded, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/job/estimate"
 	"github.com/tidemark-stream/tidemark/internal/keep"
 	"github.com/tidemark-stream/tidemark/internal/present/table"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // A row is one key's window, with what late events did to it.
@@ -37,7 +38,7 @@ type row struct {
 func (r *row) weight() int64 { return r.Gained + r.Missed }
 
 // Start gives the window's start as show writes it.
-func (r *row) Start() string { return eventtime.FormatTime(r.Window.Start) }
+func (r *row) Start() string { return timetext.FormatTime(r.Window.Start) }
 
 // Key gives the key's values.
 func (r *row) Key() string {

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/advice/nowcast"
 	"github.com/tidemark-stream/tidemark/internal/aggregate"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/job/estimate"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 func estimateColumns(names []string) (columns []column) {
@@ -49,11 +49,11 @@ func appendEstimates(cells []string, r *estimate.Report, row nowcast.Row) []stri
 	for _, v := range row.Values {
 		cells = append(cells, estimated(v.Expected, v.SoFar), estimated(v.Low, v.SoFar), estimated(v.High, v.SoFar))
 	}
-	return append(cells, figure(math.Round(row.Complete*1e4)/1e4), eventtime.FormatTime(row.SettlesAt))
+	return append(cells, figure(math.Round(row.Complete*1e4)/1e4), timetext.FormatTime(row.SettlesAt))
 }
 
 func identityOf(r *estimate.Report, row nowcast.Row) []string {
-	return append([]string{eventtime.FormatTime(row.Window.Start), eventtime.FormatTime(row.Window.End)}, r.KeyValues(row)...)
+	return append([]string{timetext.FormatTime(row.Window.Start), timetext.FormatTime(row.Window.End)}, r.KeyValues(row)...)
 }
 
 // Estimates gives the rows of an estimate with these key fields.
@@ -99,7 +99,7 @@ func (f *Folder) Estimated(ctx context.Context, filter Filter, r *estimate.Repor
 		waiting := slices.DeleteFunc(slices.Clone(r.Rows), func(row nowcast.Row) bool { return !passes([]byte(row.Key), row.Window) })
 		// Both lists are sorted by start and key. catchUp gives the waiting rows that come before a result.
 		order := func(cells []string) int {
-			start, _ := eventtime.ParseTime([]byte(cells[0])) // It was just written.
+			start, _ := timetext.ParseTime([]byte(cells[0])) // It was just written.
 			return cmp.Or(cmp.Compare(waiting[0].Window.Start, start), slices.Compare(record.KeyValues([]byte(waiting[0].Key)), cells[2:values]))
 		}
 		catchUp := func(cells []string) (err error) {
@@ -140,7 +140,7 @@ func (f *Folder) appendNoValues(cells []string) []string {
 // appendFinal adds the estimate of a window that no longer grows, which is its own value. One that lacks late events
 // gets none, and neither does one that has yet to begin.
 func (f *Folder) appendFinal(cells []string, values int, r *estimate.Report) []string {
-	if missed := cells[len(cells)-1]; r.Refusal != "" || missed != "0" || cells[0] >= eventtime.FormatTime(r.Now) {
+	if missed := cells[len(cells)-1]; r.Refusal != "" || missed != "0" || cells[0] >= timetext.FormatTime(r.Now) {
 		return append(cells, make([]string, 3*len(r.Columns)+2)...)
 	}
 	for i, c := range f.Columns {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // orderedGroup keeps the columns in the sheet's order, where a parquet.Group sorts them by name.
@@ -38,7 +38,7 @@ func (k kind) parquetNode() parquet.Node {
 func (k kind) parquetValue(cell string) (parquet.Value, error) {
 	switch k {
 	case timeKind:
-		t, err := eventtime.ParseTime([]byte(cell))
+		t, err := timetext.ParseTime([]byte(cell))
 		return parquet.Int64Value(t), err
 	case countKind:
 		n, err := strconv.ParseInt(cell, 10, 64)

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/aggregate"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/output/results"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // A kind is a column's type.
@@ -59,7 +59,7 @@ func (f *Folder) keyColumns() (columns []column) {
 }
 
 func (f *Folder) appendIdentity(cells []string, pane *results.Pane) []string {
-	start, end := eventtime.FormatTime(pane.Window.Start), eventtime.FormatTime(pane.Window.End)
+	start, end := timetext.FormatTime(pane.Window.Start), timetext.FormatTime(pane.Window.End)
 	if f.Summary.HasSessionIDs() {
 		return append(cells, record.KeyValues(pane.Key)[0], start, end)
 	}

@@ -8,11 +8,11 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/storage"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/stream"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A place is how far an input has been read. It is stored by the names of its exported fields.
@@ -180,7 +180,7 @@ func (p *place) handleLines(text []byte, handle stream.Handler) (err error) {
 			p.Layout = p.Previous.Continued(text)
 		}
 	}
-	m := stream.Message{Layout: cmp.Or(p.Layout, &source.JSON), Arrival: eventtime.NoTime, Metadata: fileName(p.name)}
+	m := stream.Message{Layout: cmp.Or(p.Layout, &source.JSON), Arrival: windowing.NoTime, Metadata: fileName(p.name)}
 	batcher := p.batcher(handle)
 	defer batcher.Flush()
 	records := m.Layout.Lines(text)
@@ -226,7 +226,7 @@ func (p *place) skipLong(text []byte, handle stream.Handler) int {
 	if !p.Skipping {
 		batcher := p.batcher(handle)
 		batcher.Add(&stream.Message{
-			Data: text[:source.KeptOfTooLarge], Unreadable: source.ErrTooLarge, Arrival: eventtime.NoTime, Position: p.Line + 1, Metadata: fileName(p.name),
+			Data: text[:source.KeptOfTooLarge], Unreadable: source.ErrTooLarge, Arrival: windowing.NoTime, Position: p.Line + 1, Metadata: fileName(p.name),
 		})
 		batcher.Flush()
 	}

@@ -12,10 +12,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/stream"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Record is what Kafka has of a message besides its value. It lasts as long as the message.
@@ -76,7 +77,7 @@ func (r *Record) Field(name string) (text string, found bool) {
 	case name == "key":
 		return string(r.Key), true
 	case name == "timestamp" && r.Timestamp >= 0:
-		return eventtime.FormatTime(r.Timestamp), true
+		return timetext.FormatTime(r.Timestamp), true
 	case name == "topic":
 		return r.Topic, true
 	case name == "partition":
@@ -181,7 +182,7 @@ func (b *batchReader) readRecords(batch *kmsg.RecordBatch, r stream.Range, next 
 		in := wire.NewReader(nullable(&records))
 		in.Take(1) // A record's attributes are unused.
 		timestamp := batch.FirstTimestamp + in.Int()
-		m.Position, m.Arrival, m.Unreadable = batch.FirstOffset+in.Int(), eventtime.NoTime, nil
+		m.Position, m.Arrival, m.Unreadable = batch.FirstOffset+in.Int(), windowing.NoTime, nil
 		if batch.Attributes&logAppendTimeBit != 0 {
 			timestamp, m.Arrival = batch.MaxTimestamp, batch.MaxTimestamp
 		}

@@ -7,9 +7,9 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
-	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/stream"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // Scheme leads a subscription's name where it is an input. AttributePrefix may lead an attribute's where it is a field.
@@ -96,7 +96,7 @@ func Delivered(m *stream.Message) Message { return m.Metadata.(*delivered).messa
 func (m Message) Field(name string) (string, bool) {
 	text, found := m.Attributes[strings.TrimPrefix(name, AttributePrefix)]
 	if !found && name == "publish_time" {
-		return eventtime.FormatTime(m.Published), true
+		return timetext.FormatTime(m.Published), true
 	} else if !found && name == "message_id" {
 		return m.ID, true
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/stream"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // An eventClock is the greatest event time of a live job, from which its watermark follows. Only events that were published
@@ -43,7 +44,7 @@ func (t *eventClock) of(name string) *subscriptionClock {
 
 // observe takes an event of a subscription.
 func (t *eventClock) observe(subscription string, eventTime, published int64) {
-	s, reach := t.of(subscription), eventtime.Reach(eventTime, published)
+	s, reach := t.of(subscription), windowing.Reach(eventTime, published)
 	if s.Newest = max(s.Newest, published); reach <= s.Latest {
 		return
 	}

@@ -26,6 +26,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/settings"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	"github.com/tidemark-stream/tidemark/internal/stream/follow"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Job is what the other inputs need to know of a live job.
@@ -169,7 +170,7 @@ func (j Job) check(ctx context.Context, number int) error {
 		return j.blame(number, err)
 	}
 	k := j.keeper(number)
-	k.Rules = eventtime.Rules{AllowedLateness: eventtime.Unlimited}
+	k.Rules = windowing.Rules{AllowedLateness: eventtime.Unlimited}
 	files, err := k.List(ctx, store.Listing{})
 	switch isFollowed := j.Sides[number].Kind.IsStream(); {
 	case isFollowed && errors.Is(err, source.ErrNoFiles) && strings.ContainsAny(k.Input.Name, "*?[{"):

@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/store"
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/stream/sides"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Shard is what the steps in one shard of a stage have in common.
@@ -21,11 +22,11 @@ type Shard struct {
 	// Report gathers what the steps have to commit.
 	Report sides.Report
 
-	rules eventtime.Rules
+	rules windowing.Rules
 	marks sides.Marks
 	// closing is the job's watermark.
 	closing int64
-	judge   *eventtime.Judge
+	judge   *windowing.Judge
 	// tables is by join, and has the versions that the marks named when they were last used.
 	tables []table
 }
@@ -36,8 +37,8 @@ type table struct {
 }
 
 // NewShard takes a job whose plan Stores, and its rules on a stream.
-func NewShard(job sides.Job, rules eventtime.Rules) *Shard {
-	return &Shard{Job: job, rules: rules, judge: eventtime.NewJudge(rules), tables: make([]table, len(job.Sides))}
+func NewShard(job sides.Job, rules windowing.Rules) *Shard {
+	return &Shard{Job: job, rules: rules, judge: windowing.NewJudge(rules), tables: make([]table, len(job.Sides))}
 }
 
 // Begin starts a step, which has the job's watermark.
@@ -84,7 +85,7 @@ func (s *Shard) batch() int64 { return 2 * s.marks.Batch }
 
 // Withhold is for a stored event that doesn't reach its windows. If it is late, no line of late/ would tell a replay of it.
 func (s *Shard) Withhold(t, met int64) {
-	if t < met && s.Plan.FixedWindows() && !s.Plan.Grouped() && s.judge.Verdict(t, met).Outcome == eventtime.Late {
+	if t < met && s.Plan.FixedWindows() && !s.Plan.Grouped() && s.judge.Verdict(t, met).Outcome == windowing.Late {
 		s.Report.Pending.AddChange(store.ChangeOfLate(t, met))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/store"
+	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // Versions chooses among those of the ids in a shard.
@@ -28,7 +29,7 @@ func (vs *Versions) Take(e *store.Entry, id wire.Hash, met, now int64) (core.Rul
 	vs.serial = store.AppendSerial(vs.serial[:0], folder.Serial{Batch: s.batch(), N: e.Serial.N})
 	v := core.Version[string]{Number: event.Number, Content: event.Content, Time: e.Time, Watermark: met, Record: string(vs.serial)}
 	if event.Effect != record.Counts {
-		v.Time = eventtime.NoTime
+		v.Time = windowing.NoTime
 	}
 	if s.Plan.Grouped() { // The job computes any of those windows again itself.
 		v.Watermark = eventtime.BeginningOfTime
@@ -40,13 +41,13 @@ func (vs *Versions) Take(e *store.Entry, id wire.Hash, met, now int64) (core.Rul
 	if ruling.First {
 		e.Flags |= store.First
 	}
-	if ruling.Verdict.Outcome == eventtime.Late {
+	if ruling.Verdict.Outcome == windowing.Late {
 		e.Flags |= store.Void
 	}
 	if ruling.Replaced != nil {
 		vs.void(ruling.Replaced)
 	}
-	if e.Time == eventtime.NoTime { // Retention should keep it for as long as what it has removed, or as the events around it.
+	if e.Time == windowing.NoTime { // Retention should keep it for as long as what it has removed, or as the events around it.
 		e.Time = max(met, eventtime.EarliestTime)
 		if ruling.Replaced != nil {
 			e.Time = max(e.Time, ruling.Replaced.Time)

@@ -1,6 +1,10 @@
-package eventtime
+package windowing
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/tidemark-stream/tidemark/eventtime"
+)
 
 // An Outcome is what the watermark made of an event.
 type Outcome uint8
@@ -24,7 +28,7 @@ func (o Outcome) String() string {
 // sessions, which have no numbers, the spans are empty.
 type Verdict struct {
 	Outcome              Outcome
-	Missed, Closed, Open Span
+	Missed, Closed, Open eventtime.Span
 	// LateBy is the further allowed lateness, in milliseconds, that would have
 	// kept a late event. With sessions it goes by the key's latest dead session, or
 	// the event's own. An earlier one may call for more; [Judge.Need] is always enough.
@@ -34,7 +38,7 @@ type Verdict struct {
 // A Judge applies [Rules] to single events. Its answers depend on their
 // arguments alone, but it caches window bounds, so each goroutine needs its own.
 type Judge struct {
-	windows Windows
+	windows eventtime.Windows
 	deaths
 	horizon, fill    int64
 	byEvent, sliding bool
@@ -46,24 +50,24 @@ type Judge struct {
 // NewJudge makes a Judge of valid rules.
 func NewJudge(rules Rules) *Judge {
 	return &Judge{
-		windows: rules.Windows, deaths: rules.deaths(), horizon: millis(cmp.Or(rules.Horizon, Unlimited)),
-		fill: millis(rules.Fill), byEvent: rules.LateRule == LateByEvent, sliding: rules.Windows.Kind() == KindSliding,
+		windows: rules.Windows, deaths: rules.deaths(), horizon: millis(cmp.Or(rules.Horizon, eventtime.Unlimited)),
+		fill: millis(rules.Fill), byEvent: rules.LateRule == eventtime.LateByEvent, sliding: rules.Windows.Kind() == eventtime.KindSliding,
 	}
 }
 
 // Ahead is the quick part of [Judge.Verdict], for loops over many events. It gives an event's
 // windows, and reports whether it has some and is not behind the watermark, and so is on time.
-func (j *Judge) Ahead(t, watermark int64) (Span, bool) {
+func (j *Judge) Ahead(t, watermark int64) (eventtime.Span, bool) {
 	all := j.windowsOf(t)
 	return all, t >= watermark && all.From < all.To
 }
 
 // Alike gives the times that have the same windows as the one that was last judged.
-func (j *Judge) Alike() Window {
+func (j *Judge) Alike() eventtime.Window {
 	if !j.sliding {
 		return j.event.holds
 	}
-	return Window{max(j.event.holds.Start, j.slide.holds.Start), min(j.event.holds.End, j.slide.holds.End)}
+	return eventtime.Window{Start: max(j.event.holds.Start, j.slide.holds.Start), End: min(j.event.holds.End, j.slide.holds.End)}
 }
 
 // Verdict judges an event at time t by the watermark that it met. Sessions are
@@ -81,12 +85,12 @@ func (j *Judge) Verdict(t, watermark int64) Verdict {
 	}
 	alive := min(max(j.firstAlive(watermark), all.From), all.To)
 	open := min(max(j.firstOpen(watermark), all.From), all.To)
-	verdict := Verdict{Open: Span{open, all.To}}
+	verdict := Verdict{Open: eventtime.Span{From: open, To: all.To}}
 	if alive < open {
-		verdict.Outcome, verdict.Closed = Corrected, Span{alive, open}
+		verdict.Outcome, verdict.Closed = Corrected, eventtime.Span{From: alive, To: open}
 	}
 	if all.From < alive {
-		verdict.Outcome, verdict.Missed = Late, Span{all.From, alive}
+		verdict.Outcome, verdict.Missed = Late, eventtime.Span{From: all.From, To: alive}
 		verdict.LateBy = j.deadBy(j.event.holds.End, watermark)
 	}
 	return verdict
@@ -94,11 +98,11 @@ func (j *Judge) Verdict(t, watermark int64) Verdict {
 
 // Missed lists the windows that a late event at time t missed. With sessions,
 // that is the one that it would have opened.
-func (j *Judge) Missed(t int64, verdict Verdict) []Window {
-	if j.windows.Kind() == KindSession {
-		return []Window{j.session(t)}
+func (j *Judge) Missed(t int64, verdict Verdict) []eventtime.Window {
+	if j.windows.Kind() == eventtime.KindSession {
+		return []eventtime.Window{j.session(t)}
 	}
-	var missed []Window
+	var missed []eventtime.Window
 	for n := verdict.Missed.From; n < verdict.Missed.To; n++ {
 		missed = append(missed, j.windows.At(n))
 	}
@@ -113,7 +117,7 @@ func (j *Judge) Need(t, latest int64) int64 {
 	switch {
 	case t >= latest:
 		return 0
-	case j.byEvent || j.windows.Kind() == "" || j.windows.Kind() == KindSession:
+	case j.byEvent || j.windows.Kind() == "" || j.windows.Kind() == eventtime.KindSession:
 		return latest - t
 	case j.windowsOf(t).Empty():
 		return 0
@@ -125,7 +129,7 @@ func (j *Judge) Need(t, latest int64) int64 {
 // falls as t rises.
 func (j *Judge) LateFrom(t int64) int64 {
 	switch {
-	case j.windows.Kind() == KindSession:
+	case j.windows.Kind() == eventtime.KindSession:
 		return t + j.horizon + 1
 	case j.sliding:
 		return j.death(j.windows.At(j.windowsOf(t).To - 1).End)
@@ -150,15 +154,17 @@ func (j *Judge) behind(t, watermark int64) int64 {
 // deadBy is positive when a window with this end is dead, and says by how much.
 func (j *Judge) deadBy(end, watermark int64) int64 { return watermark - j.death(end) + 1 }
 
-func (j *Judge) session(t int64) Window { return Window{t, t + j.windows.Size().Milliseconds()} }
+func (j *Judge) session(t int64) eventtime.Window {
+	return eventtime.Window{Start: t, End: t + j.windows.Size().Milliseconds()}
+}
 
 // windowsOf leaves the end of the earliest of them in j.event.holds.End.
-func (j *Judge) windowsOf(t int64) Span {
+func (j *Judge) windowsOf(t int64) eventtime.Span {
 	from := j.event.firstEndingAfter(&j.windows, t)
 	if !j.sliding {
-		return Span{from, from + 1}
+		return eventtime.Span{From: from, To: from + 1}
 	}
-	return Span{from, j.slide.firstStartingAfter(&j.windows, t)}
+	return eventtime.Span{From: from, To: j.slide.firstStartingAfter(&j.windows, t)}
 }
 
 func (j *Judge) firstOpen(watermark int64) int64 {
@@ -173,26 +179,26 @@ func (j *Judge) firstAlive(watermark int64) int64 {
 // times that it holds for. Neighbouring events mostly share it, and on a
 // calendar it is slow to work out.
 type numberCache struct {
-	holds  Window
+	holds  eventtime.Window
 	number int64
 }
 
-func (c *numberCache) firstEndingAfter(windows *Windows, t int64) int64 {
+func (c *numberCache) firstEndingAfter(windows *eventtime.Windows, t int64) int64 {
 	if t < c.holds.Start || t >= c.holds.End {
 		c.fill(windows, t)
 	}
 	return c.number
 }
 
-func (c *numberCache) firstStartingAfter(windows *Windows, t int64) int64 {
+func (c *numberCache) firstStartingAfter(windows *eventtime.Windows, t int64) int64 {
 	if t < c.holds.Start || t >= c.holds.End {
 		c.number = windows.Of(t).To
-		c.holds = Window{windows.At(c.number - 1).Start, windows.At(c.number).Start}
+		c.holds = eventtime.Window{Start: windows.At(c.number - 1).Start, End: windows.At(c.number).Start}
 	}
 	return c.number
 }
 
-func (c *numberCache) fill(windows *Windows, t int64) {
+func (c *numberCache) fill(windows *eventtime.Windows, t int64) {
 	c.number = windows.Of(t).From
-	c.holds = Window{windows.At(c.number - 1).End, windows.At(c.number).End}
+	c.holds = eventtime.Window{Start: windows.At(c.number - 1).End, End: windows.At(c.number).End}
 }

@@ -1,4 +1,6 @@
-package eventtime
+package windowing
+
+import "github.com/tidemark-stream/tidemark/eventtime"
 
 // Under rules with no windows, the key names a session: all its events are in one window, from the first to the last.
 // None is late, and only the end of the input closes it.
@@ -6,7 +8,7 @@ package eventtime
 func (m *Machine[A]) named() bool { return m.windows.Kind() == "" }
 
 func (m *Machine[A]) addToNamed(tl *Timeline[A], t int64, add func(A) A) Verdict {
-	own := Window{t, t + 1}
+	own := eventtime.Window{Start: t, End: t + 1}
 	if len(tl.Sessions) == 0 {
 		tl.insert(place{}, session[A]{Window: own, Value: m.combiner.New()})
 	}
@@ -17,11 +19,11 @@ func (m *Machine[A]) addToNamed(tl *Timeline[A], t int64, add func(A) A) Verdict
 }
 
 func (m *Machine[A]) advanceNamed(tl *Timeline[A], watermark int64, out Output[A]) {
-	if watermark < EndOfTime || len(tl.Sessions) == 0 {
+	if watermark < eventtime.EndOfTime || len(tl.Sessions) == 0 {
 		return
 	}
 	s := &tl.Sessions[0]
-	s.report(TimingOnTime, out)
+	s.report(eventtime.TimingOnTime, out)
 	out.Dead(State[A]{Window: s.Window, Revision: s.Revision, Value: s.Value})
 	tl.remove(place{}, 1)
 }

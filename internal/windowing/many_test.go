@@ -1,4 +1,4 @@
-package eventtime
+package windowing
 
 import (
 	"maps"
@@ -6,6 +6,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/tidemark-stream/tidemark/eventtime"
 )
 
 // counter counts events, and its own merges.
@@ -19,7 +21,7 @@ func (c *counter) Merge(into, from int) int {
 }
 
 // table applies panes, as a reader of the results does.
-type table map[Window]int
+type table map[eventtime.Window]int
 
 func (t table) Dead(State[int]) {}
 
@@ -35,7 +37,7 @@ func countOne(n int) int { return n + 1 }
 func TestThousandsOfSessionsInAnyOrderAreThoseOfTheSortedTimes(t *testing.T) {
 	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		machine := NewMachine[int](Rules{Windows: Sessions(3 * time.Millisecond), Corrections: Unlimited}, new(counter))
+		machine := NewMachine[int](Rules{Windows: eventtime.Sessions(3 * time.Millisecond), Corrections: eventtime.Unlimited}, new(counter))
 		var (
 			timeline Timeline[int]
 			times    []int64
@@ -52,11 +54,11 @@ func TestThousandsOfSessionsInAnyOrderAreThoseOfTheSortedTimes(t *testing.T) {
 		if len(timeline.LaterSessions) == 0 {
 			t.Fatal("the sessions fit in one block, so the test shows too little")
 		}
-		machine.Advance(&timeline, EndOfTime, got)
+		machine.Advance(&timeline, eventtime.EndOfTime, got)
 		slices.Sort(times)
 		for from, to := 0, 1; from < len(times); to++ {
 			if to == len(times) || times[to] >= times[to-1]+3 {
-				want[Window{times[from], times[to-1] + 3}], from = to-from, to
+				want[eventtime.Window{Start: times[from], End: times[to-1] + 3}], from = to-from, to
 			}
 		}
 		if !maps.Equal(want, got) {
@@ -69,8 +71,8 @@ func TestLongSlidingWindowsShareTheirMerges(t *testing.T) {
 	const size, events = 2001, 3000
 	for seed := range uint64(6) {
 		random, merges := rand.New(rand.NewPCG(seed, 0)), new(counter)
-		windows := Sliding(size*time.Millisecond, time.Duration(1+seed%2)*time.Millisecond)
-		machine, got, want := NewMachine[int](Rules{Windows: windows, Corrections: Unlimited}, merges), table{}, table{}
+		windows := eventtime.Sliding(size*time.Millisecond, time.Duration(1+seed%2)*time.Millisecond)
+		machine, got, want := NewMachine[int](Rules{Windows: windows, Corrections: eventtime.Unlimited}, merges), table{}, table{}
 		var timeline Timeline[int]
 		for i := range int64(events) {
 			at := random.Int64N(2000) + 10_000*random.Int64N(2)
@@ -82,7 +84,7 @@ func TestLongSlidingWindowsShareTheirMerges(t *testing.T) {
 				machine.Early(&timeline, got)
 			}
 		}
-		machine.Advance(&timeline, EndOfTime, got)
+		machine.Advance(&timeline, eventtime.EndOfTime, got)
 		if !maps.Equal(want, got) {
 			t.Fatalf("seed %d gives other windows", seed)
 		}

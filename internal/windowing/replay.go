@@ -1,8 +1,10 @@
-package eventtime
+package windowing
 
 import (
 	"cmp"
 	"slices"
+
+	"github.com/tidemark-stream/tidemark/eventtime"
 )
 
 // A Healed is a window that replay changed.
@@ -18,10 +20,10 @@ func (h Healed[A]) Panes() []Pane[A] {
 	var panes []Pane[A]
 	for _, old := range h.Before {
 		if old.Window != h.After.Window {
-			panes = append(panes, Pane[A]{Window: old.Window, Timing: TimingReplay, Revision: old.Revision + 1, Retracted: true})
+			panes = append(panes, Pane[A]{Window: old.Window, Timing: eventtime.TimingReplay, Revision: old.Revision + 1, Retracted: true})
 		}
 	}
-	return append(panes, Pane[A]{Window: h.After.Window, Timing: TimingReplay, Revision: h.After.Revision, Value: h.After.Value})
+	return append(panes, Pane[A]{Window: h.After.Window, Timing: eventtime.TimingReplay, Revision: h.After.Revision, Value: h.After.Value})
 }
 
 // EveryRevision marks a stored state that is part of every revision of its window.
@@ -52,7 +54,7 @@ func (m *Machine[A]) Replay(stored, late []State[A]) []Healed[A] {
 	return healed
 }
 
-func (m *Machine[A]) heal(bounds Window, pieces []State[A]) Healed[A] {
+func (m *Machine[A]) heal(bounds eventtime.Window, pieces []State[A]) Healed[A] {
 	h := Healed[A]{After: State[A]{Window: bounds, Revision: 1, Value: m.combiner.New()}}
 	for _, piece := range pieces {
 		h.After.Value = m.combiner.Merge(h.After.Value, piece.Value)
@@ -70,7 +72,7 @@ func (m *Machine[A]) heal(bounds Window, pieces []State[A]) Healed[A] {
 // current keeps one state for each window that has not been replaced.
 func (m *Machine[A]) current(stored []State[A]) []State[A] {
 	var kept []State[A]
-	replacedUntil := BeginningOfTime
+	replacedUntil := eventtime.BeginningOfTime
 	for _, state := range slices.SortedStableFunc(slices.Values(stored), byStartThenLongest) {
 		if len(kept) > 0 && state.Window == kept[len(kept)-1].Window {
 			if last := &kept[len(kept)-1]; state.Revision == last.Revision || state.Revision == EveryRevision {

@@ -1,8 +1,10 @@
-package eventtime
+package windowing
 
 import (
 	"slices"
 	"sort"
+
+	"github.com/tidemark-stream/tidemark/eventtime"
 )
 
 // A timeline keeps its sessions in blocks, so that an insert moves only a few however many the key has. Sessions is
@@ -91,7 +93,7 @@ func (tl *Timeline[A]) remove(at place, count int) {
 }
 
 // EachSession yields the bounds and accumulator of each session that is open or closed, in order.
-func (tl *Timeline[A]) EachSession(yield func(Window, A) bool) {
+func (tl *Timeline[A]) EachSession(yield func(eventtime.Window, A) bool) {
 	for at := (place{}); tl.session(at) != nil; at = tl.after(at) {
 		if s := tl.session(at); !yield(s.Window, s.Value) {
 			return

@@ -1,4 +1,6 @@
-package eventtime
+package windowing
+
+import "github.com/tidemark-stream/tidemark/eventtime"
 
 // manyWindows is the number of windows for each event from which it pays to share merges among neighbouring windows.
 const manyWindows = 32
@@ -8,7 +10,7 @@ const manyWindows = 32
 func (m *Machine[A]) SharesMerges() bool { return m.perEvent >= manyWindows }
 
 // eachValue visits those of some windows that hold events, in order.
-func (m *Machine[A]) eachValue(tl *Timeline[A], windows Span, visit func(n int64, value A)) {
+func (m *Machine[A]) eachValue(tl *Timeline[A], windows eventtime.Span, visit func(n int64, value A)) {
 	if !m.SharesMerges() {
 		for n := m.nextFilled(tl, windows.From); n < windows.To; n = m.nextFilled(tl, n+1) {
 			visit(n, m.value(tl, n))
@@ -16,21 +18,21 @@ func (m *Machine[A]) eachValue(tl *Timeline[A], windows Span, visit func(n int64
 		return
 	}
 	var parts []*part[A]
-	filled := Span{windows.To, windows.From}
+	filled := eventtime.Span{From: windows.To, To: windows.From}
 	for i := tl.firstPartPast(windows.From); !windows.Empty() && i < len(tl.Parts) && tl.Parts[i].Span.To-m.perEvent < windows.To; i++ {
 		if p := &tl.Parts[i]; p.Span.From < windows.To {
-			parts, filled = append(parts, p), Span{min(filled.From, p.Span.From), p.Span.To}
+			parts, filled = append(parts, p), eventtime.Span{From: min(filled.From, p.Span.From), To: p.Span.To}
 		}
 	}
 	if parts != nil {
-		m.halve(parts, Span{max(filled.From, windows.From), min(filled.To, windows.To)}, nil, visit)
+		m.halve(parts, eventtime.Span{From: max(filled.From, windows.From), To: min(filled.To, windows.To)}, nil, visit)
 	}
 }
 
 // halve visits windows whose events are those of shared, which may be nil, and of the parts that cover each. It merges
 // the parts that cover all the windows once, and hands the others down to each half. So a part is merged a few times
 // for each doubling of the ratio, and not once for each window.
-func (m *Machine[A]) halve(parts []*part[A], windows Span, shared *A, visit func(n int64, value A)) {
+func (m *Machine[A]) halve(parts []*part[A], windows eventtime.Span, shared *A, visit func(n int64, value A)) {
 	undecided, inherited := 0, shared
 	for i, p := range parts {
 		switch {
@@ -50,8 +52,8 @@ func (m *Machine[A]) halve(parts []*part[A], windows Span, shared *A, visit func
 	}
 	if undecided > 0 {
 		middle := windows.From + (windows.To-windows.From)/2
-		m.halve(parts[:undecided], Span{windows.From, middle}, shared, visit)
-		m.halve(parts[:undecided], Span{middle, windows.To}, shared, visit)
+		m.halve(parts[:undecided], eventtime.Span{From: windows.From, To: middle}, shared, visit)
+		m.halve(parts[:undecided], eventtime.Span{From: middle, To: windows.To}, shared, visit)
 		return
 	}
 	for n := windows.From; shared != nil && n < windows.To; n++ {

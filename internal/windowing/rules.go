@@ -1,45 +1,24 @@
-package eventtime
+package windowing
 
 import (
 	"errors"
 	"fmt"
 	"time"
-)
 
-// Event times lie in the years 1 to 9999, which RFC 3339 can write.
-const (
-	EarliestTime int64 = -62135596800000
-	LatestTime   int64 = 253402300799999
-)
-
-const (
-	// DefaultMaxFuture is the future guard's reach, unless another is given.
-	DefaultMaxFuture = 5 * time.Minute
-	// DefaultHorizon is how long a stream remembers ids and dead sessions, unless another is given.
-	DefaultHorizon = 24 * time.Hour
-)
-
-// A LateRule says what makes an event late.
-type LateRule string
-
-const (
-	// LateByWindow, the default, keeps an event for as long as its window lives.
-	LateByWindow LateRule = "window"
-	// LateByEvent sets aside every event that is further behind the watermark
-	// than the corrections reach, even if its window is still open.
-	LateByEvent LateRule = "event"
+	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // Rules is a policy for windowing events that arrive out of order.
 type Rules struct {
 	// Windows is required.
-	Windows Windows
+	Windows eventtime.Windows
 	// AllowedLateness is how far the watermark trails the greatest event time.
 	AllowedLateness time.Duration
 	// Corrections is how much longer a closed window takes events. Default: none.
 	Corrections time.Duration
 	// LateRule defaults to LateByWindow.
-	LateRule LateRule
+	LateRule eventtime.LateRule
 	// Horizon bounds what a stream remembers of a key's dead sessions. An event
 	// further than this behind the watermark can join no session. Default: no bound.
 	Horizon time.Duration
@@ -74,7 +53,7 @@ type deaths struct {
 
 func (r Rules) deaths() deaths {
 	if !r.Before.Changed {
-		r.Before = Earlier{Watermark: 2 * BeginningOfTime, DeadUntil: 2 * BeginningOfTime, HorizonFrom: 2 * BeginningOfTime}
+		r.Before = Earlier{Watermark: 2 * eventtime.BeginningOfTime, DeadUntil: 2 * eventtime.BeginningOfTime, HorizonFrom: 2 * eventtime.BeginningOfTime}
 	}
 	return deaths{millis(r.Corrections), r.Before}
 }
@@ -99,15 +78,15 @@ func (d *deaths) death(end int64) int64 {
 func (r Rules) Validate() error {
 	faults := []error{
 		r.Windows.Validate(),
-		checkDuration("the allowed lateness", r.AllowedLateness, 0),
-		checkDuration("the time for corrections", r.Corrections, 0),
-		checkDuration("the horizon", r.Horizon, 0),
-		checkDuration("the time to fill", r.Fill, 0),
+		timetext.CheckDuration("the allowed lateness", r.AllowedLateness, 0),
+		timetext.CheckDuration("the time for corrections", r.Corrections, 0),
+		timetext.CheckDuration("the horizon", r.Horizon, 0),
+		timetext.CheckDuration("the time to fill", r.Fill, 0),
 	}
-	if r.Fill > 0 && r.Windows.Kind() == KindSession {
+	if r.Fill > 0 && r.Windows.Kind() == eventtime.KindSession {
 		faults = append(faults, errors.New("sessions can't be filled, since only events make them"))
 	}
-	if r.LateRule != "" && r.LateRule != LateByWindow && r.LateRule != LateByEvent {
+	if r.LateRule != "" && r.LateRule != eventtime.LateByWindow && r.LateRule != eventtime.LateByEvent {
 		faults = append(faults, fmt.Errorf("unknown late rule %q; the rules are window and event", r.LateRule))
 	}
 	return errors.Join(faults...)
@@ -115,17 +94,17 @@ func (r Rules) Validate() error {
 
 // CheckStream refuses rules under which no window of a stream would ever die.
 func (r Rules) CheckStream() error {
-	if r.AllowedLateness == Unlimited || r.Corrections == Unlimited {
+	if r.AllowedLateness == eventtime.Unlimited || r.Corrections == eventtime.Unlimited {
 		return errors.New("on a stream, unlimited lateness or corrections would keep every window for ever; set a limit, and replay what comes later")
 	}
 	return nil
 }
 
 // Watermark gives the watermark when the greatest event time so far is latest.
-// Before any event, pass [BeginningOfTime].
+// Before any event, pass [eventtime.BeginningOfTime].
 func (r Rules) Watermark(latest int64) int64 {
-	if latest == BeginningOfTime || r.AllowedLateness == Unlimited {
-		return BeginningOfTime
+	if latest == eventtime.BeginningOfTime || r.AllowedLateness == eventtime.Unlimited {
+		return eventtime.BeginningOfTime
 	}
 	return latest - r.AllowedLateness.Milliseconds()
 }
@@ -138,7 +117,7 @@ func (r Rules) Death(end int64) int64 { return new(r.deaths()).death(end) }
 // alive, the first of which starts at firstStart, and of any that a timely event could open.
 func (r Rules) DeadBefore(watermark, firstStart int64) int64 {
 	dead := new(r.deaths()).deadUntil(watermark)
-	if r.Windows.Kind() == KindSession {
+	if r.Windows.Kind() == eventtime.KindSession {
 		return min(dead-r.Windows.Size().Milliseconds(), firstStart)
 	}
 	return dead
@@ -163,4 +142,13 @@ func CorrectClock(created, sent, arrival int64) int64 {
 // SentLate reports whether a device kept an event for longer than allowed.
 func SentLate(created, sent int64, allowed time.Duration) bool {
 	return sent-created > millis(allowed)
+}
+
+// millis gives d in milliseconds, with Unlimited as half of all time: longer
+// than the gap between any two events, yet over by [eventtime.EndOfTime].
+func millis(d time.Duration) int64 {
+	if d == eventtime.Unlimited {
+		return eventtime.EndOfTime / 2
+	}
+	return d.Milliseconds()
 }

@@ -1,22 +1,12 @@
-package eventtime
+package windowing
 
-// A Timing says why a pane was given.
-type Timing string
-
-// The timings, in the order that a window can give them.
-const (
-	TimingEarly      Timing = "early"
-	TimingOnTime     Timing = "on_time"
-	TimingCorrection Timing = "correction"
-	TimingReplay     Timing = "replay"
-	TimingBackfill   Timing = "backfill"
-)
+import "github.com/tidemark-stream/tidemark/eventtime"
 
 // A Pane is one result of one key's window. Applied in order, as upserts and
 // deletes by window, a key's panes give its current results.
 type Pane[A any] struct {
-	Window Window
-	Timing Timing
+	Window eventtime.Window
+	Timing eventtime.Timing
 	// Revision rises from 1 with each pane of this key and window.
 	Revision int
 	// Retracted removes a session that a longer one has replaced. Such a pane has no Value.
@@ -27,7 +17,7 @@ type Pane[A any] struct {
 
 // A State is what a dead window leaves behind for replay.
 type State[A any] struct {
-	Window Window
+	Window eventtime.Window
 	// Revision is that of the window's last pane.
 	Revision int
 	Value    A
@@ -59,14 +49,14 @@ type Timeline[A any] struct {
 	Started   bool
 
 	Parts     []part[A]
-	Owed      []Span
+	Owed      []eventtime.Span
 	Revisions []revision
 	// Fills has the open windows that will give a result even if they stay empty.
 	Fills Spans
 
 	Sessions      []session[A]
 	LaterSessions [][]session[A]
-	LastDead      Window
+	LastDead      eventtime.Window
 }
 
 // Reset forgets the key, and keeps the memory for another.
@@ -76,7 +66,7 @@ func (tl *Timeline[A]) Reset() {
 
 // Empty reports whether the timeline holds nothing, so that its key can be forgotten.
 func (tl *Timeline[A]) Empty() bool {
-	return len(tl.Parts) == 0 && len(tl.Fills) == 0 && len(tl.Sessions) == 0 && tl.LastDead == Window{}
+	return len(tl.Parts) == 0 && len(tl.Fills) == 0 && len(tl.Sessions) == 0 && tl.LastDead == eventtime.Window{}
 }
 
 // A Machine turns events and watermarks into panes, one key at a time. It keeps
@@ -98,10 +88,10 @@ type Machine[A any] struct {
 
 // NewMachine makes a Machine of valid rules. If they have no Windows, all the events of a key are one session.
 func NewMachine[A any](rules Rules, combiner Combiner[A]) *Machine[A] {
-	return &Machine[A]{Judge: NewJudge(rules), Greatest: BeginningOfTime, combiner: combiner, perEvent: rules.Windows.PerEvent()}
+	return &Machine[A]{Judge: NewJudge(rules), Greatest: eventtime.BeginningOfTime, combiner: combiner, perEvent: rules.Windows.PerEvent()}
 }
 
-func (m *Machine[A]) sessions() bool { return m.windows.Kind() == KindSession }
+func (m *Machine[A]) sessions() bool { return m.windows.Kind() == eventtime.KindSession }
 
 // Add advances the key to the watermark that an event at time t met, and judges
 // the event. It calls add for each accumulator that must count the event: at
@@ -139,12 +129,12 @@ func (m *Machine[A]) AddAhead(tl *Timeline[A], t, own, watermark int64, add func
 
 // Advance moves the key's watermark, which never goes back. Windows that close
 // give their on-time panes. Those that die give any correction that they owe,
-// then their state, and are forgotten. [EndOfTime] ends them all.
+// then their state, and are forgotten. [eventtime.EndOfTime] ends them all.
 func (m *Machine[A]) Advance(tl *Timeline[A], watermark int64, out Output[A]) {
 	if !tl.Started {
 		tl.Started, tl.Watermark = true, watermark
 		if len(tl.Fills) > 0 { // Windows that were expected of it may have closed before its first event.
-			tl.Watermark = BeginningOfTime
+			tl.Watermark = eventtime.BeginningOfTime
 		}
 	}
 	switch {
@@ -166,23 +156,23 @@ func (m *Machine[A]) Advance(tl *Timeline[A], watermark int64, out Output[A]) {
 // last one. Calling it less often gathers corrections into fewer panes.
 func (m *Machine[A]) Correct(tl *Timeline[A], out Output[A]) {
 	m.correctParts(tl, out)
-	tl.reportSessions(BeginningOfTime, tl.Watermark, TimingCorrection, out)
+	tl.reportSessions(eventtime.BeginningOfTime, tl.Watermark, eventtime.TimingCorrection, out)
 }
 
 // Early gives a pane for each open window that has taken events since its last one.
 func (m *Machine[A]) Early(tl *Timeline[A], out Output[A]) {
 	m.reportEarlyParts(tl, out)
-	tl.reportSessions(tl.Watermark, EndOfTime, TimingEarly, out)
+	tl.reportSessions(tl.Watermark, eventtime.EndOfTime, eventtime.TimingEarly, out)
 }
 
 // Due gives the least watermark at which Advance has something to do for this
-// key, or [EndOfTime].
+// key, or [eventtime.EndOfTime].
 func (m *Machine[A]) Due(tl *Timeline[A]) int64 {
 	switch {
 	case m.sessions():
-		return min(m.sessionsDue(tl), EndOfTime)
+		return min(m.sessionsDue(tl), eventtime.EndOfTime)
 	case m.named():
-		return EndOfTime
+		return eventtime.EndOfTime
 	}
 	return m.partsDue(tl)
 }

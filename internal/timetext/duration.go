@@ -1,4 +1,5 @@
-package eventtime
+// Package timetext reads and writes times, durations and zones as Tidemark spells them. It imports nothing of Tidemark's.
+package timetext
 
 import (
 	"fmt"
@@ -10,18 +11,8 @@ import (
 	"time"
 )
 
-// Unlimited is the duration that never runs out. As the allowed lateness, it
-// makes nothing late.
-const Unlimited = time.Duration(math.MaxInt64)
-
-// The ends of time lie far outside the years 1 to 9999, and far enough inside
-// int64 that a duration can be added to either.
-const (
-	// BeginningOfTime is the watermark that the first event meets.
-	BeginningOfTime int64 = -1 << 60
-	// EndOfTime is the watermark that ends the input, and every window with it.
-	EndOfTime int64 = 1 << 60
-)
+// unlimited is eventtime.Unlimited.
+const unlimited = time.Duration(math.MaxInt64)
 
 const day = 24 * time.Hour
 
@@ -40,7 +31,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	case "0":
 		return 0, nil
 	case "unlimited":
-		return Unlimited, nil
+		return unlimited, nil
 	}
 	millis := new(big.Rat)
 	for first := true; first || rest != ""; first = false {
@@ -59,7 +50,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	if !millis.IsInt() {
 		return 0, fmt.Errorf("%q is not a whole number of milliseconds", text)
 	}
-	if millis.Cmp(big.NewRat(Unlimited.Milliseconds(), 1)) >= 0 {
+	if millis.Cmp(big.NewRat(unlimited.Milliseconds(), 1)) >= 0 {
 		return 0, fmt.Errorf("%q is longer than the limit of 292 years", text)
 	}
 	return time.Duration(millis.Num().Int64()) * time.Millisecond, nil
@@ -68,10 +59,10 @@ func ParseDuration(text string) (time.Duration, error) {
 // FormatDuration writes d so that [ParseDuration] reads it back.
 func FormatDuration(d time.Duration) string {
 	switch {
-	case d == Unlimited:
+	case d == unlimited:
 		return "unlimited"
 	case d < 0:
-		return "-" + FormatDuration(-max(d, -Unlimited))
+		return "-" + FormatDuration(-max(d, -unlimited))
 	case d < time.Millisecond:
 		return "0"
 	}
@@ -85,33 +76,15 @@ func FormatDuration(d time.Duration) string {
 	return text
 }
 
-// millis gives d in milliseconds, with Unlimited as half of all time: longer
-// than the gap between any two events, yet over by [EndOfTime].
-func millis(d time.Duration) int64 {
-	if d == Unlimited {
-		return EndOfTime / 2
-	}
-	return d.Milliseconds()
-}
-
-func checkDuration(name string, d, least time.Duration) error {
+// CheckDuration refuses one that is shorter than least, or has a part of a millisecond.
+func CheckDuration(name string, d, least time.Duration) error {
 	switch {
 	case d < least && least == 0:
 		return fmt.Errorf("%s is %v, but can't be negative", name, d)
 	case d < least:
 		return fmt.Errorf("%s is %v, but must be at least %v", name, d, least)
-	case d != Unlimited && d%time.Millisecond != 0:
+	case d != unlimited && d%time.Millisecond != 0:
 		return fmt.Errorf("%s is %v, but must be a whole number of milliseconds", name, d)
 	}
 	return nil
-}
-
-// floorDiv rounds down, where Go's division rounds towards zero and so is
-// wrong before 1970.
-func floorDiv(a, b int64) int64 {
-	quotient := a / b
-	if a%b < 0 {
-		quotient--
-	}
-	return quotient
 }

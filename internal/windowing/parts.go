@@ -1,15 +1,17 @@
-package eventtime
+package windowing
 
 import (
 	"cmp"
 	"slices"
+
+	"github.com/tidemark-stream/tidemark/eventtime"
 )
 
 // A part accumulates the events that count in exactly the same windows. A
 // window's value is the merge of the parts that cover it, so an event is added
 // once however far the windows overlap. Timelines sort parts by To, then From.
 type part[A any] struct {
-	Span  Span
+	Span  eventtime.Span
 	Value A
 	Fresh bool // since the last early panes
 }
@@ -23,7 +25,7 @@ type revision struct {
 // A Partial is events of one key that a [Judge] sent to the same windows,
 // combined ahead of the [Machine].
 type Partial[A any] struct {
-	Windows Span
+	Windows eventtime.Span
 	// Closed says that the events found these windows closed.
 	Closed bool
 	Value  A
@@ -61,7 +63,7 @@ func (m *Machine[A]) Finish(tl *Timeline[A], partials []Partial[A], out Output[A
 	m.buryParts(tl, allWindows, out)
 }
 
-var allWindows = Span{2 * BeginningOfTime, 2 * EndOfTime}
+var allWindows = eventtime.Span{From: 2 * eventtime.BeginningOfTime, To: 2 * eventtime.EndOfTime}
 
 func (m *Machine[A]) takePart(tl *Timeline[A], partial Partial[A]) {
 	if at, found := tl.findPart(partial.Windows); found {
@@ -71,7 +73,7 @@ func (m *Machine[A]) takePart(tl *Timeline[A], partial Partial[A]) {
 	}
 }
 
-func (m *Machine[A]) addToPart(tl *Timeline[A], windows Span, add func(A) A) {
+func (m *Machine[A]) addToPart(tl *Timeline[A], windows eventtime.Span, add func(A) A) {
 	if windows.Empty() {
 		return
 	}
@@ -90,8 +92,8 @@ func (m *Machine[A]) advanceParts(tl *Timeline[A], watermark int64, out Output[A
 		return
 	}
 	m.correctParts(tl, out)
-	m.buryParts(tl, Span{wasAlive, min(alive, wasOpen)}, out)
-	m.closeParts(tl, Span{wasOpen, open}, alive, out)
+	m.buryParts(tl, eventtime.Span{From: wasAlive, To: min(alive, wasOpen)}, out)
+	m.closeParts(tl, eventtime.Span{From: wasOpen, To: open}, alive, out)
 	tl.Parts = slices.Delete(tl.Parts, 0, tl.firstPartPast(alive))
 	dead, _ := tl.findRevision(alive)
 	tl.Revisions = slices.Delete(tl.Revisions, 0, dead)
@@ -99,9 +101,9 @@ func (m *Machine[A]) advanceParts(tl *Timeline[A], watermark int64, out Output[A
 
 // closeParts gives the on-time panes of the windows that hold events, and the
 // states of those among them that come before alive.
-func (m *Machine[A]) closeParts(tl *Timeline[A], windows Span, alive int64, out Output[A]) {
+func (m *Machine[A]) closeParts(tl *Timeline[A], windows eventtime.Span, alive int64, out Output[A]) {
 	m.eachValue(tl, windows, func(n int64, value A) {
-		pane := m.nextPane(tl, n, TimingOnTime, value)
+		pane := m.nextPane(tl, n, eventtime.TimingOnTime, value)
 		out.Pane(pane)
 		if n < alive {
 			out.Dead(State[A]{Window: pane.Window, Revision: pane.Revision, Value: pane.Value})
@@ -109,33 +111,33 @@ func (m *Machine[A]) closeParts(tl *Timeline[A], windows Span, alive int64, out 
 	})
 }
 
-func (m *Machine[A]) buryParts(tl *Timeline[A], windows Span, out Output[A]) {
+func (m *Machine[A]) buryParts(tl *Timeline[A], windows eventtime.Span, out Output[A]) {
 	m.eachValue(tl, windows, func(n int64, value A) {
 		out.Dead(State[A]{Window: m.windows.At(n), Revision: *tl.revision(n), Value: value})
 	})
 }
 
 func (m *Machine[A]) correctParts(tl *Timeline[A], out Output[A]) {
-	m.report(tl, tl.Owed, allWindows.From, TimingCorrection, out)
+	m.report(tl, tl.Owed, allWindows.From, eventtime.TimingCorrection, out)
 	tl.Owed = tl.Owed[:0]
 }
 
 func (m *Machine[A]) reportEarlyParts(tl *Timeline[A], out Output[A]) {
-	var fresh []Span
+	var fresh []eventtime.Span
 	for i := range tl.Parts {
 		if p := &tl.Parts[i]; p.Fresh {
 			fresh, p.Fresh = append(fresh, p.Span), false
 		}
 	}
 	if len(fresh) > 0 {
-		m.report(tl, fresh, m.firstOpen(tl.Watermark), TimingEarly, out)
+		m.report(tl, fresh, m.firstOpen(tl.Watermark), eventtime.TimingEarly, out)
 	}
 }
 
 // report gives one pane for each window of the spans, from the number next on.
-func (m *Machine[A]) report(tl *Timeline[A], spans []Span, next int64, timing Timing, out Output[A]) {
-	slices.SortFunc(spans, func(a, b Span) int { return cmp.Compare(a.From, b.From) })
-	pending, give := Span{next, next}, func(n int64, value A) { out.Pane(m.nextPane(tl, n, timing, value)) }
+func (m *Machine[A]) report(tl *Timeline[A], spans []eventtime.Span, next int64, timing eventtime.Timing, out Output[A]) {
+	slices.SortFunc(spans, func(a, b eventtime.Span) int { return cmp.Compare(a.From, b.From) })
+	pending, give := eventtime.Span{From: next, To: next}, func(n int64, value A) { out.Pane(m.nextPane(tl, n, timing, value)) }
 	for _, span := range spans {
 		if span.From > pending.To {
 			m.eachValue(tl, pending, give)
@@ -146,7 +148,7 @@ func (m *Machine[A]) report(tl *Timeline[A], spans []Span, next int64, timing Ti
 	m.eachValue(tl, pending, give)
 }
 
-func (m *Machine[A]) nextPane(tl *Timeline[A], n int64, timing Timing, value A) Pane[A] {
+func (m *Machine[A]) nextPane(tl *Timeline[A], n int64, timing eventtime.Timing, value A) Pane[A] {
 	count := tl.revision(n)
 	*count++
 	return Pane[A]{Window: m.windows.At(n), Timing: timing, Revision: *count, Value: value}
@@ -162,7 +164,7 @@ func (m *Machine[A]) nextFilled(tl *Timeline[A], n int64) int64 {
 }
 
 func (m *Machine[A]) partsDue(tl *Timeline[A]) int64 {
-	due := EndOfTime
+	due := eventtime.EndOfTime
 	if n := m.nextFilled(tl, m.firstAlive(tl.Watermark)); n < allWindows.To {
 		due = min(due, m.death(m.windows.At(n).End))
 	}
@@ -175,9 +177,11 @@ func (m *Machine[A]) partsDue(tl *Timeline[A]) int64 {
 	return due
 }
 
-func compareSpans(a, b Span) int { return cmp.Or(cmp.Compare(a.To, b.To), cmp.Compare(a.From, b.From)) }
+func compareSpans(a, b eventtime.Span) int {
+	return cmp.Or(cmp.Compare(a.To, b.To), cmp.Compare(a.From, b.From))
+}
 
-func (tl *Timeline[A]) findPart(windows Span) (int, bool) {
+func (tl *Timeline[A]) findPart(windows eventtime.Span) (int, bool) {
 	low, high := 0, len(tl.Parts)
 	for low < high {
 		middle := (low + high) / 2
@@ -203,7 +207,7 @@ func (tl *Timeline[A]) firstPartPast(n int64) int {
 	return low
 }
 
-func (tl *Timeline[A]) owe(windows Span) {
+func (tl *Timeline[A]) owe(windows eventtime.Span) {
 	if !windows.Empty() && !slices.Contains(tl.Owed, windows) {
 		tl.Owed = append(tl.Owed, windows)
 	}

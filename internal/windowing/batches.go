@@ -1,4 +1,4 @@
-package eventtime
+package windowing
 
 import (
 	"cmp"
@@ -49,5 +49,6 @@ func (r Rank) Compare(other Rank) int {
 
 // NeededLookback is the least lookback, in whole hours, with which a run from cursor takes an event at t.
 func NeededLookback(t, cursor int64) int64 {
-	return max(0, -floorDiv(t-cursor, time.Hour.Milliseconds()))
+	hour := time.Hour.Milliseconds()
+	return max(0, (cursor-t+hour-1)/hour)
 }

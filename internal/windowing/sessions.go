@@ -1,9 +1,11 @@
-package eventtime
+package windowing
+
+import "github.com/tidemark-stream/tidemark/eventtime"
 
 // A session is one that is open or closed. Timelines keep them in order, and
 // they never overlap.
 type session[A any] struct {
-	Window   Window
+	Window   eventtime.Window
 	Value    A
 	Revision int
 	Fresh    bool // it has taken an event since its last pane
@@ -13,7 +15,7 @@ type session[A any] struct {
 }
 
 type reported struct {
-	Window   Window
+	Window   eventtime.Window
 	Revision int
 }
 
@@ -49,7 +51,7 @@ func (m *Machine[A]) addToSession(tl *Timeline[A], t, watermark int64, add func(
 }
 
 // sessionLateBy is positive when the event that opens own, and would end up in merged, is late.
-func (m *Machine[A]) sessionLateBy(watermark int64, own, merged, lastDead Window) int64 {
+func (m *Machine[A]) sessionLateBy(watermark int64, own, merged, lastDead eventtime.Window) int64 {
 	if own.Start >= watermark {
 		return 0
 	}
@@ -58,14 +60,14 @@ func (m *Machine[A]) sessionLateBy(watermark int64, own, merged, lastDead Window
 	}
 	end := merged.End
 	// An event before the last dead session needs no check: what it opens is dead too.
-	if lastDead != (Window{}) && lastDead.Overlaps(own) {
+	if lastDead != (eventtime.Window{}) && lastDead.Overlaps(own) {
 		end = lastDead.End
 	}
 	return max(m.deadBy(end, watermark), m.horizonFrom(watermark)-own.Start)
 }
 
 // joinSessions makes so many sessions, from the first on, one session with the bounds merged.
-func (m *Machine[A]) joinSessions(tl *Timeline[A], first place, count int, merged Window) {
+func (m *Machine[A]) joinSessions(tl *Timeline[A], first place, count int, merged eventtime.Window) {
 	joined := tl.session(first)
 	if joined.Window == merged {
 		return
@@ -90,9 +92,9 @@ func (s *session[A]) replace(old *session[A]) {
 
 func (m *Machine[A]) advanceSessions(tl *Timeline[A], watermark int64, out Output[A]) {
 	deadUntil := m.deadUntil(watermark)
-	tl.reportSessions(BeginningOfTime, min(deadUntil, tl.Watermark), TimingCorrection, out)
+	tl.reportSessions(eventtime.BeginningOfTime, min(deadUntil, tl.Watermark), eventtime.TimingCorrection, out)
 	for at := tl.firstEndingAfter(tl.Watermark); tl.session(at) != nil && tl.session(at).Window.End <= watermark; at = tl.after(at) {
-		tl.session(at).report(TimingOnTime, out)
+		tl.session(at).report(eventtime.TimingOnTime, out)
 	}
 	for len(tl.Sessions) > 0 && tl.Sessions[0].Window.End <= deadUntil {
 		dead := 0
@@ -104,12 +106,12 @@ func (m *Machine[A]) advanceSessions(tl *Timeline[A], watermark int64, out Outpu
 		tl.remove(place{}, dead)
 	}
 	if tl.LastDead.End+m.horizon <= watermark {
-		tl.LastDead = Window{}
+		tl.LastDead = eventtime.Window{}
 	}
 }
 
 // reportSessions gives a pane for each fresh session that ends after one time, and no later than another.
-func (tl *Timeline[A]) reportSessions(after, until int64, timing Timing, out Output[A]) {
+func (tl *Timeline[A]) reportSessions(after, until int64, timing eventtime.Timing, out Output[A]) {
 	for at := tl.firstEndingAfter(after); tl.session(at) != nil && tl.session(at).Window.End <= until; at = tl.after(at) {
 		if s := tl.session(at); s.Fresh {
 			s.report(timing, out)
@@ -118,8 +120,8 @@ func (tl *Timeline[A]) reportSessions(after, until int64, timing Timing, out Out
 }
 
 func (m *Machine[A]) sessionsDue(tl *Timeline[A]) int64 {
-	due := EndOfTime
-	if tl.LastDead != (Window{}) {
+	due := eventtime.EndOfTime
+	if tl.LastDead != (eventtime.Window{}) {
 		due = tl.LastDead.End + m.horizon
 	}
 	if len(tl.Sessions) > 0 {
@@ -131,7 +133,7 @@ func (m *Machine[A]) sessionsDue(tl *Timeline[A]) int64 {
 	return due
 }
 
-func (s *session[A]) report(timing Timing, out Output[A]) {
+func (s *session[A]) report(timing eventtime.Timing, out Output[A]) {
 	for _, old := range s.Replaces {
 		out.Pane(Pane[A]{Window: old.Window, Timing: timing, Revision: old.Revision + 1, Retracted: true})
 	}

@@ -1,23 +1,25 @@
-package eventtime
+package windowing
 
 import (
 	"cmp"
 	"slices"
+
+	"github.com/tidemark-stream/tidemark/eventtime"
 )
 
 // Spans is a set of windows by their numbers, as spans that are in order and don't touch.
-type Spans []Span
+type Spans []eventtime.Span
 
 // Add adds a span to the set.
-func (s *Spans) Add(span Span) {
+func (s *Spans) Add(span eventtime.Span) {
 	all := *s
 	if last := len(all) - 1; span.Empty() || last >= 0 && all[last].From <= span.From && span.To <= all[last].To {
 		return
 	}
-	from, _ := slices.BinarySearchFunc(all, span.From, func(s Span, n int64) int { return cmp.Compare(s.To, n) })
+	from, _ := slices.BinarySearchFunc(all, span.From, func(s eventtime.Span, n int64) int { return cmp.Compare(s.To, n) })
 	to := from
 	for ; to < len(all) && all[to].From <= span.To; to++ {
-		span = Span{min(span.From, all[to].From), max(span.To, all[to].To)}
+		span = eventtime.Span{From: min(span.From, all[to].From), To: max(span.To, all[to].To)}
 	}
 	*s = slices.Replace(all, from, to, span)
 }
@@ -32,12 +34,12 @@ func (s Spans) Before(limit int64) (count int64) {
 
 // Fills gives the windows that have a result because of an event at time t, even if they hold none: its own, and those
 // that start after it by no more than [Rules.Fill].
-func (j *Judge) Fills(t int64) Span {
+func (j *Judge) Fills(t int64) eventtime.Span {
 	own := j.windowsOf(t)
 	if j.fill == 0 || own.Empty() {
-		return Span{}
+		return eventtime.Span{}
 	}
-	return Span{own.From, j.filled.firstStartingAfter(&j.windows, min(t+j.fill, LatestTime))}
+	return eventtime.Span{From: own.From, To: j.filled.firstStartingAfter(&j.windows, min(t+j.fill, eventtime.LatestTime))}
 }
 
 // fillStep is how many windows are filled at a time, so that a long gap takes little memory.
@@ -47,14 +49,14 @@ const fillStep = 4096
 func (m *Machine[A]) fillFor(tl *Timeline[A], t int64) {
 	m.Greatest = max(m.Greatest, t)
 	fills, open := m.Fills(t), m.firstOpen(tl.Watermark)
-	tl.Fills.Add(Span{max(fills.From, open), fills.To})
-	closed := Span{max(fills.From, m.firstAlive(tl.Watermark)), min(fills.To, open)}
+	tl.Fills.Add(eventtime.Span{From: max(fills.From, open), To: fills.To})
+	closed := eventtime.Span{From: max(fills.From, m.firstAlive(tl.Watermark)), To: min(fills.To, open)}
 	if !closed.Empty() && m.mayFill(closed) {
 		tl.Owed = append(tl.Owed, m.addEmptyParts(tl, closed)...)
 	}
 }
 
-func (m *Machine[A]) mayFill(windows Span) bool {
+func (m *Machine[A]) mayFill(windows eventtime.Span) bool {
 	if m.LongestGap > 0 && windows.To-windows.From > m.LongestGap {
 		m.Unfilled += windows.To - windows.From
 		return false
@@ -65,12 +67,12 @@ func (m *Machine[A]) mayFill(windows Span) bool {
 // advanceFilling is advanceParts with an empty part for each window that closes and is to be filled.
 func (m *Machine[A]) advanceFilling(tl *Timeline[A], watermark int64, out Output[A]) {
 	limit := m.firstOpen(watermark)
-	if watermark == EndOfTime {
-		limit = m.windows.Of(max(m.Greatest, EarliestTime)).To
+	if watermark == eventtime.EndOfTime {
+		limit = m.windows.Of(max(m.Greatest, eventtime.EarliestTime)).To
 	}
 	for len(tl.Fills) > 0 && tl.Fills[0].From < limit {
 		first := &tl.Fills[0]
-		closing := Span{max(first.From, m.firstOpen(tl.Watermark)), min(first.To, limit)}
+		closing := eventtime.Span{From: max(first.From, m.firstOpen(tl.Watermark)), To: min(first.To, limit)}
 		if !closing.Empty() && m.mayFill(closing) {
 			closing.To = min(closing.To, closing.From+fillStep)
 			m.addEmptyParts(tl, closing)
@@ -87,15 +89,15 @@ func (m *Machine[A]) advanceFilling(tl *Timeline[A], watermark int64, out Output
 }
 
 // addEmptyParts gives a part to each of some windows that has none, and names those.
-func (m *Machine[A]) addEmptyParts(tl *Timeline[A], windows Span) (gaps Spans) {
+func (m *Machine[A]) addEmptyParts(tl *Timeline[A], windows eventtime.Span) (gaps Spans) {
 	var empty []part[A]
 	for n := windows.From; n < windows.To; n++ {
 		for held := min(m.nextFilled(tl, n), windows.To); n < held; n++ {
 			if m.windows.At(n).Empty() {
 				continue
 			}
-			empty = append(empty, part[A]{Span: Span{n, n + 1}, Value: m.combiner.New()})
-			gaps.Add(Span{n, n + 1})
+			empty = append(empty, part[A]{Span: eventtime.Span{From: n, To: n + 1}, Value: m.combiner.New()})
+			gaps.Add(eventtime.Span{From: n, To: n + 1})
 		}
 	}
 	if empty != nil {
