@@ -64,7 +64,8 @@ func spread(events int) synthetic.Stream {
 
 func healingMemory(k *kafkaBench) error {
 	program, err := k.build("testing/bench/topic")
-	few, many := k.events/10, k.events
+	// Under about a million events, a run ends before the backlog has filled its buffers, with or without healing.
+	few, many := k.events/5, 2*k.events
 	if err := errors.Join(err, k.fill("few", spread(few)), k.fill("many", spread(many))); err != nil {
 		return err
 	}
@@ -73,7 +74,7 @@ func healingMemory(k *kafkaBench) error {
 		return err
 	}
 	growth := float64(long.cost().memory) / float64(short.cost().memory)
-	k.row("a tenth of the events, most in a window of their own", short.cost().timeAndMemory(), "")
+	k.row("a fifth of the events, most in a window of their own", short.cost().timeAndMemory(), "")
 	k.row("ten times the dead windows", fmt.Sprintf("%s, which is %s the memory", long.cost().timeAndMemory(), times(growth)), verdict("1.25×", growth <= 1.25))
 	return nil
 }
