@@ -103,6 +103,9 @@ func (c Clock) timing() timing { return timing{c.Lag, c.Origin} }
 
 // tag names a timer. No two pending ticks have the same lowest bit.
 func (t timing) tag(bit int) string {
+	if t == (timing{}) { // A head of format 1 has that, whatever its clock.
+		return strconv.Itoa(bit)
+	}
 	return strconv.Itoa(bit) + " " + strconv.FormatInt(t.Lag, 10) + " " + strconv.FormatInt(t.Origin, 10)
 }
 

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"encoding/binary"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -33,5 +34,23 @@ func TestTheTimersThatAreSetAgainAreThoseThatWerePending(t *testing.T) {
 		if diff := cmp.Diff(slices.Sorted(maps.Keys(pending)), clock.pendingAt(clock.watermark(target))); diff != "" {
 			t.Fatalf("at tick %d (-pending +set again):\n%s", target, diff)
 		}
+	}
+}
+
+// A job on Dataflow keeps both through an update.
+func TestTheHeadAndTimersOfFormat1AreKnown(t *testing.T) {
+	data, _ := binary.Append(nil, binary.BigEndian, struct {
+		Version                                                         uint8
+		Started, EarlySet, Stateful                                     bool
+		Watermark, Due, EarlyByClock, EarlyByWatermark, CacheKey, Nonce int64
+		Entries                                                         uint32
+		SnapshotBytes, StepBytes                                        int64
+	}{Version: 1, Started: true, Watermark: 7000, Entries: 3, StepBytes: 90})
+	var got head
+	if want := (head{Version: formatVersion, Started: true, Watermark: 7000, Entries: 3, StepBytes: 90}); !got.decode(data) || got != want {
+		t.Errorf("got the head %+v, want %+v", got, want)
+	}
+	if tag := got.Timed.tag(5); tag != "5" {
+		t.Errorf("its timers have the tag %q, want 5", tag)
 	}
 }

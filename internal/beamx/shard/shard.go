@@ -91,7 +91,7 @@ func RunConfigured(s beam.Scope, program *coders.Config, options Options, blocks
 		Head:    state.MakeValueState[[]byte]("head"),
 		Log:     state.MakeBagState[[]byte]("log"),
 		Logged:  state.MakeValueState[[]byte]("program"),
-		Timers:  timers.InEventTime("ticks"),
+		Timers:  timers.InEventTime("rungs"), // Running jobs have timers under this name.
 	}, blocks)
 }
 

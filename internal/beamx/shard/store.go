@@ -75,12 +75,21 @@ func (f *shardFn) open(sp state.Provider, shard int64) (*store, error) {
 	}
 	s.head = &head{Version: formatVersion, Watermark: eventtime.BeginningOfTime, CacheKey: rand.Uint64()}
 	if found {
-		if _, err := binary.Decode(data, binary.BigEndian, s.head); err != nil || s.Version != formatVersion {
+		if !s.decode(data) {
 			return nil, fmt.Errorf("the state of shard %d is not in format %d; was this job started by another Tidemark?", shard, formatVersion)
 		}
 	}
 	f.heads[shard] = s.head
 	return s, nil
+}
+
+// decode also reads format 1, which ends before Timed.
+func (h *head) decode(data []byte) (ok bool) {
+	if len(data) > 0 && data[0] == 1 {
+		data = slices.Concat([]byte{formatVersion}, data[1:], make([]byte, binary.Size(h)))
+	}
+	_, err := binary.Decode(data, binary.BigEndian, h)
+	return err == nil && h.Version == formatVersion
 }
 
 // close leaves the head to be written when the bundle ends, unless the call has failed with err. A write takes two calls to the
@@ -201,9 +210,11 @@ func (s *store) earlierSnapshot() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	config, err := wire.Decode[coders.Config](logged)
-	if err != nil {
-		return nil, err
+	config := *s.fn.Program
+	if len(logged) > 0 { // Format 1 didn't record it.
+		if config, err = wire.Decode[coders.Config](logged); err != nil {
+			return nil, err
+		}
 	}
 	program, err := coders.Build[Program](config)
 	if err != nil {

@@ -32,7 +32,7 @@ func golden(t *testing.T, name string, fresh []byte) []byte {
 	return must(os.ReadFile("testdata/" + name))
 }
 
-// Dataflow's --update needs the same names, coders, state and timers.
+// Dataflow's --update needs the same names, coders, state and timers. A step may only gain state.
 func TestTheDataflowGraphIsAsReleased(t *testing.T) {
 	p, s := beam.NewPipelineWithRoot()
 	if err := newJob("gs://bucket/out").Build(s); err != nil {
