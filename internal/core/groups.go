@@ -59,7 +59,8 @@ func (w *Windows[A]) takeInGroup(e *Events, row int32) {
 	key, t := e.Keys.Of(row), e.Time[row]
 	own := w.groupOf(key)
 	w.groups.met, e.Watermark[row] = own.Watermark, own.Watermark
-	if flagged(e.Unchecked, row) {
+	unchecked := flagged(e.Unchecked, row)
+	if unchecked && w.spec.Rules.Fill == 0 {
 		w.judged(row, w.uncheckedVerdict(t))
 		return
 	}
@@ -68,17 +69,32 @@ func (w *Windows[A]) takeInGroup(e *Events, row int32) {
 	if wasEmpty {
 		r.Timeline.Reset()
 	}
-	verdict := w.add(r, t, own.Watermark, own.Watermark)
+	var verdict windowing.Verdict
+	if unchecked { // A copy fills the same windows as its original.
+		w.fillOnly(r, t, own.Watermark)
+	} else {
+		verdict = w.add(r, t, own.Watermark, own.Watermark)
+	}
 	if wasEmpty && !r.Timeline.Empty() {
 		own.keys = append(own.keys, r.Key)
 	}
-	own.due, own.Heard = min(own.due, w.machine.Due(r.Timeline)), eventtime.BeginningOfTime
+	own.due = min(own.due, w.machine.Due(r.Timeline))
+	if unchecked {
+		w.judged(row, w.uncheckedVerdict(t))
+		return
+	}
+	own.Heard = eventtime.BeginningOfTime
 	reach := t
 	if arrival, known := e.arrival(row); known {
 		reach = windowing.Reach(t, arrival)
 	}
 	w.advanceGroup(own, w.spec.Rules.Watermark(reach))
 	w.judged(row, verdict)
+}
+
+func (w *Windows[A]) fillOnly(r *row[A], t, closing int64) {
+	w.machine.Fill(r.Timeline, t, closing, w.outputOf(r))
+	r.corrected = r.corrected || len(r.Timeline.Owed) > 0
 }
 
 // uncheckedVerdict sets aside an event that may be a copy, though its group's windows be alive. Only a replay can tell.

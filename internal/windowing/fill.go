@@ -45,6 +45,12 @@ func (j *Judge) Fills(t int64) eventtime.Span {
 // fillStep is how many windows are filled at a time, so that a long gap takes little memory.
 const fillStep = 4096
 
+// Fill is [Machine.Add] for an event that only fills windows, and counts in none.
+func (m *Machine[A]) Fill(tl *Timeline[A], t, watermark int64, out Output[A]) {
+	m.Advance(tl, watermark, out)
+	m.fillFor(tl, t)
+}
+
 // fillFor takes the windows that an event fills. Those that have closed empty are corrected to a result.
 func (m *Machine[A]) fillFor(tl *Timeline[A], t int64) {
 	m.Greatest = max(m.Greatest, t)
