@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	dayMillis = int64(24 * time.Hour / time.Millisecond)
+	day       = 24 * time.Hour
+	dayMillis = int64(day / time.Millisecond)
 	// Week 0 starts on Monday 1969-12-29, three days before the epoch.
 	epochWeekday = 3
 	// Past this, time.Time overflows. No event is dated so far out, only the ends of time.
@@ -29,6 +30,11 @@ func checkZone(zone *time.Location) error {
 		}
 	}
 	return nil
+}
+
+// calendarSteps gives the size and the slide in days, weeks or months.
+func (w Windows) calendarSteps() (size, slide int64) {
+	return max(1, int64(w.size/day)), max(1, int64(w.slide/day))
 }
 
 // calendarNumber numbers the day, week or month that holds t.

@@ -98,6 +98,15 @@ func Months(zone *time.Location) Windows { return Windows{kind: KindMonth, zone:
 // that overlap.
 func Sessions(gap time.Duration) Windows { return Windows{kind: KindSession, size: gap} }
 
+// In makes tumbling or sliding windows, whose size and slide are whole days, follow the days of a zone. The zone is as for [Days].
+func (w Windows) In(zone *time.Location) Windows {
+	w.zone = zone
+	return w
+}
+
+// Zone is that of calendar windows, or what [Windows.In] set. It is nil for any others.
+func (w Windows) Zone() *time.Location { return w.zone }
+
 // WithOffset moves every window later by offset. Calendar windows move on the
 // local clock: days with an offset of 4h start at 04:00 all year.
 func (w Windows) WithOffset(offset time.Duration) Windows {
@@ -126,14 +135,20 @@ func (w Windows) Validate() error {
 		if w.kind == KindSliding {
 			faults = append(faults, checkLength("the slide", w.slide))
 		}
+		if w.zone != nil {
+			faults = append(faults, checkZone(w.zone))
+			if w.size%day != 0 || w.slide%day != 0 {
+				faults = append(faults, errors.New("only windows of whole days take a time zone, as in sliding:7d/1d:Europe/Copenhagen"))
+			}
+		}
 		if errors.Join(faults...) == nil && w.PerEvent() > maxWindowsPerEvent {
 			faults = append(faults, fmt.Errorf("%v puts each event in %d windows, over the limit of %d; use a longer slide",
 				w, w.PerEvent(), maxWindowsPerEvent))
 		}
 	case KindSession:
 		faults = append(faults, checkLength("the session gap", w.size))
-		if w.offset != 0 {
-			faults = append(faults, errors.New("sessions start with their first event, so they take no offset"))
+		if w.offset != 0 || w.zone != nil {
+			faults = append(faults, errors.New("sessions start with their first event, so they take no offset or zone"))
 		}
 	case KindDay, KindWeek, KindMonth:
 		if w.zone == nil {
@@ -167,13 +182,17 @@ func (w Windows) Of(t int64) Span {
 	if w.kind != KindSliding {
 		return Span{from, from + 1}
 	}
+	if w.zone != nil {
+		return Span{from, floorDiv(w.calendarNumber(t), int64(w.slide/day)) + 1}
+	}
 	return Span{from, floorDiv(t-w.offset.Milliseconds(), w.slide.Milliseconds()) + 1}
 }
 
 // At gives the window with the number n. It is not for sessions.
 func (w Windows) At(n int64) Window {
 	if w.zone != nil {
-		return Window{w.calendarStart(n), w.calendarStart(n + 1)}
+		size, slide := w.calendarSteps()
+		return Window{w.calendarStart(n * slide), w.calendarStart(n*slide + size)}
 	}
 	start := n*w.slide.Milliseconds() + w.offset.Milliseconds()
 	return Window{start, start + w.size.Milliseconds()}
@@ -187,7 +206,8 @@ func (w Windows) Bounds(span Span) Window {
 // firstEndingAfter numbers the earliest window whose end is later than t.
 func (w Windows) firstEndingAfter(t int64) int64 {
 	if w.zone != nil {
-		return w.calendarNumber(t)
+		size, slide := w.calendarSteps()
+		return floorDiv(w.calendarNumber(t)-size, slide) + 1
 	}
 	return floorDiv(t-w.offset.Milliseconds()-w.size.Milliseconds(), w.slide.Milliseconds()) + 1
 }

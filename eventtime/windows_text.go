@@ -9,11 +9,17 @@ import (
 )
 
 // ParseWindows reads "tumbling:1m", "sliding:10m/1m", "session:30m", or "day",
-// "week" or "month" with an optional zone, as in "day:Europe/Copenhagen".
+// "week" or "month" with an optional zone, as in "day:Europe/Copenhagen". Whole days may have a zone too, as in "sliding:7d/1d:Europe/Copenhagen".
 func ParseWindows(text string) (Windows, error) {
 	name, argument, _ := strings.Cut(text, ":")
 	w := Windows{kind: Kind(strings.ToLower(strings.TrimSpace(name)))}
 	var err error
+	if lengths, zone, hasZone := strings.Cut(argument, ":"); hasZone && (w.kind == KindTumbling || w.kind == KindSliding) {
+		argument = lengths
+		if w.zone, err = timetext.LoadZone(strings.TrimSpace(zone)); err != nil {
+			return Windows{}, err
+		}
+	}
 	switch w.kind {
 	case KindTumbling:
 		w.size, err = timetext.ParseDuration(argument)
@@ -42,15 +48,18 @@ func ParseWindows(text string) (Windows, error) {
 
 // String gives the text that [ParseWindows] reads. It leaves out the offset.
 func (w Windows) String() string {
-	switch {
-	case w.kind == "":
-		return ""
-	case w.zone != nil:
-		return string(w.kind) + ":" + w.zone.String()
-	case w.kind == KindSliding:
-		return string(w.kind) + ":" + timetext.FormatDuration(w.size) + "/" + timetext.FormatDuration(w.slide)
+	parts := []string{string(w.kind)}
+	switch w.kind {
+	case KindSliding:
+		parts = append(parts, timetext.FormatDuration(w.size)+"/"+timetext.FormatDuration(w.slide))
+	case KindTumbling, KindSession:
+		parts = append(parts, timetext.FormatDuration(w.size))
+	default:
 	}
-	return string(w.kind) + ":" + timetext.FormatDuration(w.size)
+	if w.zone != nil {
+		parts = append(parts, w.zone.String())
+	}
+	return strings.Join(parts, ":")
 }
 
 const offsetMark = " offset "

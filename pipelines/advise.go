@@ -84,6 +84,9 @@ func (job *AdviseJob) shareSent() {
 
 func (job AdviseJob) spec() record.Spec {
 	spec := record.Spec{Reading: job.Settings.Reading, Times: job.Delivery.Candidates(), LenientTimes: true}
+	if len(spec.Joins) > 0 { // How late an event is doesn't depend on its match.
+		spec.Stage = record.BeforeJoins
+	}
 	if job.By != "" {
 		spec.Labels = []string{job.By}
 	}

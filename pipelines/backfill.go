@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/storage"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
 	"github.com/tidemark-stream/tidemark/internal/job/backfill"
+	"github.com/tidemark-stream/tidemark/internal/job/live"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 )
@@ -32,10 +33,11 @@ type BackfillJob struct {
 }
 
 // A BackfillReport has the folder's [Summary] and that of the Archive, the number of its Windows in the range, the
-// [Changes] that they made, and how many waiting late events they Settled.
+// [Changes] that they made, how many waiting late events they Settled, and how many events it has Supplied for open windows.
 type BackfillReport = backfill.Report
 
-// Backfill runs the job, which may be beside the folder's live job. It commits whole or not at all, and a repeat changes nothing.
+// Backfill runs the job, which may be beside the folder's live job. A repeat changes nothing. Dead windows change in one commit.
+// Open ones that began before the job did get the archive's events that the job never read, as soon as it runs.
 func Backfill(ctx context.Context, job BackfillJob) (report BackfillReport, err error) {
 	if !job.Before.Known || job.From.Or(eventtime.BeginningOfTime) >= job.Before.Millis || job.Runner.Detached() {
 		return report, settings.Usage(errors.New("backfill needs --before TIME, later than any --from, and can't be detached"))
@@ -44,8 +46,8 @@ func Backfill(ctx context.Context, job BackfillJob) (report BackfillReport, err 
 	if err != nil {
 		return report, err
 	}
-	work := backfill.Job{Range: folder.Range{From: job.From, Before: job.Before}, DryRun: job.DryRun, DiscardHistory: job.DiscardHistory}
-	if err := backfill.Check(job.Dir, summary, work.Range); err != nil {
+	work, whole := backfill.Job{DryRun: job.DryRun, DiscardHistory: job.DiscardHistory}, folder.Range{From: job.From, Before: job.Before}
+	if work.Range, err = backfill.DeadPart(job.Dir, summary, whole, live.Completable(summary)); err != nil {
 		return report, err
 	}
 	for name := range job.JoinArchives {
@@ -69,11 +71,15 @@ func Backfill(ctx context.Context, job BackfillJob) (report BackfillReport, err 
 		if work.Summary, err = folder.Load(ctx, job.Dir); err != nil {
 			return err
 		}
-		if !reflect.DeepEqual(work.Summary.Settings.AggregateHistory, summary.Settings.AggregateHistory) {
-			return errors.New("the job's aggregates changed while the archive was read; run the backfill again")
+		if now, was := work.Summary.Settings, summary.Settings; !reflect.DeepEqual(now.AggregateHistory, was.AggregateHistory) || !slices.Equal(now.Fields, was.Fields) {
+			return errors.New("the job's aggregates or fields changed while the archive was read; run the backfill again")
 		}
 		work.Run.Follow(work.Summary)
-		report, err = work.Do(ctx)
+		if report, err = work.Do(ctx); err != nil {
+			return err
+		}
+		work.Run.Follow(report.Summary)
+		report.Supplied, err = live.Completion{Run: work.Run, Summary: report.Summary, Range: whole, Archive: work.Inputs, DryRun: job.DryRun}.Do(ctx)
 		return err
 	})
 	return report, err

@@ -135,7 +135,7 @@ func (job IncrementalJob) plan() (incremental.Plan, error) {
 
 func (job IncrementalJob) compile(run folder.Run) (*plan.Plan, error) {
 	s := job.Schedule
-	compiled, err := plan.Compile(job.Settings, plan.Mode{Kind: plan.Incremental, Early: []string{s.Session, s.Cursor, s.Created, s.Sent}})
+	compiled, err := plan.Compile(job.Settings, plan.Mode{Kind: plan.Incremental, Early: []string{s.Session, s.Cursor, s.Created, s.Sent}, Given: map[string]bool{"cursor": s.Cursor != ""}})
 	faults := fault.List{err, job.Schedule.Validate()}
 	faults.AddIf(job.Retain < 0, "retain", "--retain can't be negative")
 	faults.AddIf(job.DiscardHistory && !job.FullRefresh, "discard-history", "--discard-history goes with --full-refresh")

@@ -128,11 +128,13 @@ func (job SyncJob) sync(ctx context.Context) (report SyncReport, err error) {
 		return report, err
 	}
 	defer sink.Close()
+	estimator := new(keep.Estimator)
+	sink.Estimator = estimator
 	if !job.Follow {
 		_, err := keep.Sync(ctx, job.Dir, sink)
 		return sink.Sent, err
 	}
-	err = keep.Follow(ctx, job.Dir, sink, func(err error) (goOn bool) {
+	err = keep.Follow(ctx, job.Dir, sink, estimator, func(err error) (goOn bool) {
 		if err == nil {
 			report = sink.Sent
 			if job.Synced != nil {
@@ -160,8 +162,16 @@ func TableBehind(ctx context.Context, job SyncJob) (time.Duration, error) {
 		return 0, err
 	}
 	defer sink.Close()
-	standing, err := sink.Inspect(ctx, func() (*folder.Summary, error) { return folder.Load(ctx, job.Dir) })
-	return standing.Lag, asTableError(ctx, cmp.Or(err, standing.Amiss))
+	var summary *folder.Summary
+	standing, err := sink.Inspect(ctx, func() (_ *folder.Summary, err error) {
+		summary, err = folder.Load(ctx, job.Dir)
+		return summary, err
+	})
+	if err != nil {
+		return 0, asTableError(ctx, err)
+	}
+	lag, err := keep.Behind(ctx, job.Dir, summary, standing.Commit)
+	return lag, cmp.Or(asTableError(ctx, standing.Amiss), err)
 }
 
 // asTableError marks any failure of a table as one, but for an outage and the end of the context.

@@ -60,7 +60,7 @@ type LiveJob struct {
 	Horizon Duration
 	// ReplayEvery makes the job replay its late events this often, and when its input ends. Default: never.
 	ReplayEvery Duration
-	// DryRun only tells Changed what starting the job would change in its folder.
+	// DryRun only tells Changed what starting the job would change in its folder. It tries the logins, and the settings on a sample of the input.
 	DryRun bool
 	// Retain drops the state, late and rejected records that are this far behind the median time of the last thousand
 	// events. Default: all is kept.
@@ -110,6 +110,9 @@ func Live(ctx context.Context, job LiveJob) (*LiveStatus, error) {
 	}
 	if job.DryRun {
 		_, err := job.adopt(ctx, &plan)
+		if err == nil && !job.untried {
+			err = job.try(ctx, plan)
+		}
 		return nil, err
 	}
 	if _, err := folder.Survey(ctx, plan.Run.Dir); err != nil {
@@ -176,6 +179,23 @@ func (job LiveJob) adopt(ctx context.Context, plan *live.Job) (live.Adoption, er
 		job.Changed(sentences[i])
 	}
 	return adoption, err
+}
+
+// trialTime bounds how long a service that doesn't answer holds up a dry run.
+const trialTime = 15 * time.Second
+
+// try takes a service that is away for no fault, since the job would wait for it.
+func (job LiveJob) try(ctx context.Context, plan live.Job) error {
+	brief, cancel := context.WithTimeout(outage.WithPatience(ctx, 0), trialTime)
+	defer cancel()
+	findings, err := plan.Try(brief)
+	if ctx.Err() == nil && err != nil && (outage.Is(err) || brief.Err() != nil) {
+		findings, err = []string{fmt.Sprintf("The input can't be reached, so neither its login nor its records have been tried: %v", err)}, nil
+	}
+	for i := 0; i < len(findings) && job.Changed != nil; i++ {
+		job.Changed(findings[i])
+	}
+	return err
 }
 
 // change moves the folder to the plan's settings. After a crash, the earlier job must first finish its journal.

@@ -2,6 +2,7 @@ package pipelines
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -23,9 +24,22 @@ type metricsServer struct {
 
 type reportMetrics struct {
 	status LiveStatus
-	// synced is the commit that the table equals, if hasTable.
+	// synced is the commit that the table equals, if hasTable. Until the database has answered, it is the one at which the run began.
 	synced         int
 	hasTable, away bool
+	// lackedSince is when the first results after that were committed. A compaction would hide it later.
+	lackedSince settings.Instant
+}
+
+func (r *reportMetrics) noteLack() {
+	if r.status.Summary == nil || r.lackedSince.Known {
+		return
+	}
+	for _, file := range r.status.Summary.FilesIn(folder.Results) {
+		if file.Commit > r.synced && file.CommittedAt.Millis < r.lackedSince.Or(math.MaxInt64) {
+			r.lackedSince = file.CommittedAt
+		}
+	}
 }
 
 func (m *metricsServer) update(name string, change func(*reportMetrics)) {
@@ -59,11 +73,20 @@ func (m *metricsServer) watching(next func(LiveStatus)) func(LiveStatus) {
 func (m *metricsServer) watchRun(job *RunJob) {
 	status, synced, unavailable := job.Status, job.Synced, job.Unavailable
 	job.Status = func(name string, s LiveStatus) {
-		m.update(name, func(r *reportMetrics) { r.status, r.hasTable = s, job.Database != "" })
+		m.update(name, func(r *reportMetrics) {
+			if r.status.Summary == nil && r.synced == 0 {
+				r.synced = s.Summary.Generation
+			}
+			r.status, r.hasTable = s, job.Database != ""
+			r.noteLack()
+		})
 		status(name, s)
 	}
 	job.Synced = func(name string, sent SyncReport) {
-		m.update(name, func(r *reportMetrics) { r.synced, r.away = sent.Commit, false })
+		m.update(name, func(r *reportMetrics) {
+			r.synced, r.away, r.lackedSince = sent.Commit, false, settings.Instant{}
+			r.noteLack()
+		})
 		synced(name, sent)
 	}
 	job.Unavailable = func(name string, err error) {
@@ -121,13 +144,13 @@ func (r *reportMetrics) collect(report prom.Report) {
 		add(true, gauge, "join_holds_watermark", "1 if a join's other input is what keeps windows open.", oneIf(j.Holds), of())
 		add(true, gauge, "join_input_readable", "1 unless the latest version of a join's table can't be read.", oneIf(j.Fault == ""), of())
 	}
-	var stored, behind int64
+	var stored int64
 	for _, file := range s.Summary.Files {
 		stored += file.Bytes
-		if file.In(folder.Results) && file.Commit > r.synced {
-			behind = max(behind, time.Now().UnixMilli()-file.CommittedAt.Millis)
-		}
 	}
+	now := time.Now().UnixMilli()
+	behind, lastEvent := now-r.lackedSince.Or(now), s.Summary.LastEvent()
+	add(lastEvent.Known, gauge, "last_event_timestamp_seconds", "When the last event came, or else the job began.", float64(lastEvent.Millis)/1000, nil)
 	add(true, gauge, "stored_bytes", "The size of the committed files.", float64(stored), nil)
 	add(true, gauge, "waiting_events", "Late events that wait for a replay.", float64(s.Summary.Waiting()), nil)
 	add(true, gauge, "lost_events", "Expired events whose loss has not been accepted.", float64(max(0, s.Summary.Lost()-s.Summary.AcceptedLoss)), nil)

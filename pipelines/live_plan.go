@@ -37,6 +37,7 @@ func (job LiveJob) plan() (planned live.Job, err error) {
 	}
 	planned.Settings.Reading = job.Settings.WithDefaults(time.Time{})
 	planned.Settings.Now = settings.Instant{}
+	planned.JoinsOthers = job.joinsOthers && job.mode(planned.Inputs).Source == plan.Subscriptions
 	if job.Print {
 		planned.Watchers = []string{stdout.Address}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/internal/base/outage"
 	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
+	"github.com/tidemark-stream/tidemark/internal/job/live"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	"github.com/tidemark-stream/tidemark/internal/stream/follow"
@@ -146,44 +147,6 @@ func (w *watcher) status(ctx context.Context) (LiveStatus, error) {
 	if now.After(first.at) {
 		status.Rate = float64(summary.Read-first.read) / now.Sub(first.at).Seconds()
 	}
-	status.Note = cmp.Or(joinNote(summary, progress), note(progress, summary.Read == first.read && now.Sub(first.at) >= rateTime))
+	status.Note = live.Note(summary, progress, summary.Read == first.read && now.Sub(first.at) >= rateTime)
 	return status, err
-}
-
-// joinNote tells of a table that can't be read, or of the other input that holds the watermark.
-func joinNote(summary *Summary, p folder.Progress) (note string) {
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(summary.Joins))) {
-		switch j := summary.Joins[name]; {
-		case p.Hold == stream.Connecting || p.Ended:
-		case j.Fault != "":
-			return "alarm, while the job goes on with the last version that it could read: " + strings.ReplaceAll(j.Fault, "\n", "; ")
-		case j.Holds && j.Held > 0 && p.Backlog <= 0 && !p.Idle:
-			note = "the watermark waits for the join " + name + "; --idle-after leaves a silent input out"
-		}
-	}
-	return note
-}
-
-func note(p folder.Progress, silent bool) string {
-	switch {
-	case p.Hold == stream.Connecting:
-		return "connecting to " + p.Detail
-	case p.Hold == stream.Paused:
-		return "reading is paused to save memory, while the watermark waits for " + p.Behind + "; --idle-after leaves it out"
-	case p.Hold == stream.LookBack:
-		return stream.HoldNotes[p.Hold] + "; --settle sets another time"
-	case p.Hold != "":
-		return stream.HoldNotes[p.Hold]
-	case p.Idle:
-		return "idle, so time moves the watermark"
-	case p.LeftOut != "":
-		return p.LeftOut + " has had no event that counts, so the watermark leaves it out"
-	case !p.Journaled || p.Open == 0:
-		return ""
-	case p.Behind != "":
-		return "the watermark waits for " + p.Behind + "; --idle-after leaves a silent one out"
-	case silent:
-		return "no newer event has come to close the last window; --idle-after lets time close it"
-	}
-	return ""
 }

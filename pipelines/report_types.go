@@ -30,6 +30,10 @@ type (
 	Jump = folder.Jump
 	// Delays says that a folder keeps a record of delays, AsOf its last arrival, from which its windows can be estimated.
 	Delays = folder.Delays
+	// Arrivals has the Last arrival of a live or incremental folder's events.
+	Arrivals = folder.Arrivals
+	// Opening says which of a live folder's windows may lack events from before its job started.
+	Opening = folder.Opening
 	// Source is where a record came from: a File and Line, or a MessageID.
 	Source = folder.Source
 	// File is a committed file, with its Path inside the output folder and its size in Bytes and Records.

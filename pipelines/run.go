@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/tidemark-stream/tidemark/internal/base/fault"
 	"github.com/tidemark-stream/tidemark/internal/base/storage"
@@ -31,7 +32,7 @@ type RunJob struct {
 	Skip []string
 	// Metrics is as in a [LiveJob].
 	Metrics string
-	// DryRun only tells Changed what the run would change. It asks the database too.
+	// DryRun only tells Changed what the run would change. It tries the logins, and the settings on a sample of the input.
 	DryRun bool
 	// FullRefresh is as in an [IncrementalJob], for a job on files. DiscardHistory is as there, and as in a [SyncJob].
 	FullRefresh, DiscardHistory bool
@@ -72,6 +73,8 @@ type report struct {
 	replaced        string
 	together        *onePipeline
 	memoryIsWatched bool
+	// joinsOthers says that some report has read records before this run, and untried that a dry run is only to preview the changes.
+	joinsOthers, untried bool
 }
 
 // Dir gives a report's folder.
@@ -89,7 +92,7 @@ func Run(ctx context.Context, job RunJob) ([]RunReport, error) {
 	}
 	job.Reports = slices.Clone(job.Reports)
 	job.serialize()
-	forgotten, err := job.forgotten(ctx)
+	forgotten, othersHaveRead, err := job.history(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -100,6 +103,8 @@ func Run(ctx context.Context, job RunJob) ([]RunReport, error) {
 	for i := range job.Reports {
 		r := &job.Reports[i]
 		r.Out, r.forgotten, r.skip, r.replaced = job.Dir(r.Name), forgotten, skip, r.Replaced
+		r.Settings.Fields = r.Settings.WithDefaults(time.Now()).FieldsInUse() // So a field concerns only the reports that use it.
+		r.joinsOthers = othersHaveRead
 	}
 	if job.onStream() {
 		return job.runOnStream(ctx)
@@ -242,19 +247,20 @@ func (job RunJob) NotInput(ctx context.Context) ([]string, error) {
 	return absolutePaths(slices.Concat(job.Skip, slices.Compact(slices.Sorted(slices.Values(dirs)))))
 }
 
-// forgotten gives all that any report has erased, so that a new one doesn't bring it back.
-func (job RunJob) forgotten(ctx context.Context) (all Erasures, err error) {
+// history gives all that any report has erased, so that a new one doesn't bring it back, and whether any has read a record.
+func (job RunJob) history(ctx context.Context) (all Erasures, hasRead bool, err error) {
 	dirs, err := job.Folders(ctx)
 	for _, dir := range dirs {
 		summary, err := folder.Load(ctx, dir)
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
+		hasRead = hasRead || summary.Read > 0
 		for _, erasure := range summary.Forgotten {
 			if !slices.Contains(all, erasure) {
 				all = append(all, erasure)
 			}
 		}
 	}
-	return all, err
+	return all, hasRead, err
 }

@@ -50,6 +50,7 @@ func (job RunJob) runOnStream(ctx context.Context) ([]RunReport, error) {
 	var running sync.WaitGroup
 	for i, r := range job.Reports {
 		shared.forgotten, shared.skip, shared.replaced, shared.memoryIsWatched = r.forgotten, r.skip, r.replaced, i > 0
+		shared.joinsOthers = r.joinsOthers
 		r.report, r.Metrics, r.Changed = shared, "", nil
 		r.Status = func(status LiveStatus) { job.Status(r.Name, status) }
 		if name := r.Runner.Beam["job_name"]; name != "" && r.Runner.Name == runner.Dataflow {
@@ -69,6 +70,7 @@ func (job RunJob) runOnStream(ctx context.Context) ([]RunReport, error) {
 func (job RunJob) preview(ctx context.Context) (changes [][2]string, _ error) {
 	var faults []error
 	for _, r := range job.Reports {
+		r.untried = !job.DryRun
 		r.DryRun, r.Changed = true, func(sentence string) { changes = append(changes, [2]string{r.Name, sentence}) }
 		_, err := Live(ctx, r.LiveJob)
 		faults = append(faults, r.blame(err))

@@ -83,12 +83,12 @@ func beamWindows(w eventtime.Windows) (*window.Fn, error) {
 	switch {
 	case w.Offset() != 0:
 		return nil, errors.New("windows with an offset are not among Beam Go's own; use transforms.Aggregate")
+	case w.Zone() != nil:
+		return nil, fmt.Errorf("calendar windows such as %v are not among Beam Go's own; use transforms.Aggregate", w)
 	case w.Kind() == eventtime.KindTumbling:
 		return window.NewFixedWindows(w.Size()), nil
 	case w.Kind() == eventtime.KindSession:
 		return window.NewSessions(w.Size()), nil
-	case w.Kind() != eventtime.KindSliding:
-		return nil, fmt.Errorf("calendar windows such as %v are not among Beam Go's own; use transforms.Aggregate", w)
 	}
 	return window.NewSlidingWindows(w.Slide(), w.Size()), nil
 }

@@ -1,8 +1,10 @@
 package pubsub
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"path"
 	"strconv"
 	"time"
@@ -165,6 +167,9 @@ func (r *reader) Poll(ctx context.Context, out unbounded.Outputs) (_ unbounded.P
 		}
 	} else if !r.early { // A message that is never acknowledged may come again at any time.
 		read.Frontier = eventtime.BeginningOfTime
+		if keepErr := r.Keep(); keepErr != nil {
+			err = cmp.Or(err, fmt.Errorf("%w, and this runner acknowledges none; set ReadOptions.AcknowledgeEarly, or run on Flink or Dataflow", keepErr))
+		}
 	}
 	if read.Messages != nil {
 		out.Element(held, wire.Encode(read))

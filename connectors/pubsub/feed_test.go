@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"cloud.google.com/go/pubsub/v2/pstest"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"google.golang.org/grpc/codes"
@@ -100,5 +101,21 @@ func TestAcknowledgementsThatAreRefusedEndTheJobOnFlink(t *testing.T) {
 	err := runUntil(t, p, flink, func() bool { return fake.On("in")[0].Deliveries > 8 })
 	if err == nil || !strings.Contains(err.Error(), "roles/pubsub.subscriber") {
 		t.Errorf("got %v, want the cause", err)
+	}
+}
+
+func TestAnOrderedSubscriptionThatWouldStallIsRefused(t *testing.T) {
+	fake, p := pubsubtest.Start(t, "in"), beam.NewPipeline()
+	t.Setenv(pubsubtest.Variable, fake.Addr)
+	ordered := &pubsubpb.Subscription{Name: pubsubtest.Subscription("ordered"), Topic: pubsubtest.Topic("in"), AckDeadlineSeconds: 10, EnableMessageOrdering: true}
+	_, err := fake.GServer.CreateSubscription(t.Context(), ordered)
+	check(err)
+	_, err = pubsub.Read(p.Root(), pubsub.ReadOptions{Subscription: ordered.GetName()})
+	check(err)
+	fake.PublishOrdered(pubsubtest.Topic("in"), []byte("a"), nil, "key")
+	deadline := time.Now().Add(time.Minute) // It ends only a test that fails.
+	err = runUntil(t, p, runners.Options{}, func() bool { return time.Now().After(deadline) })
+	if err == nil || !strings.Contains(err.Error(), "message ordering") || !strings.Contains(err.Error(), "AcknowledgeEarly") {
+		t.Errorf("got %v, want an error that says what to do", err)
 	}
 }

@@ -79,14 +79,14 @@ func (h *Histogram) Add(value int64) {
 	h.addTo(bucketOf(value), 1)
 }
 
-// AddZeros counts the value 0 so many times.
-func (h *Histogram) AddZeros(n int64) {
+// AddMany counts a value so many times.
+func (h *Histogram) AddMany(value, n int64) {
 	for ; n > 0 && h.Count <= fewValues; n-- {
-		h.Add(0)
+		h.Add(value)
 	}
 	if n > 0 {
-		h.Count += n
-		h.addTo(0, n)
+		h.Count, h.Max = h.Count+n, max(h.Max, value)
+		h.addTo(bucketOf(value), n)
 	}
 }
 

@@ -66,7 +66,7 @@ func (s *Set) Merge(into, from *Accumulator) *Accumulator {
 // AppendResult appends the value of Columns[column] as JSON.
 func (s *Set) AppendResult(dst []byte, acc *Accumulator, column int) []byte {
 	switch c := &s.Columns[column]; {
-	case acc.Count > 0 && acc.oldest < c.from || c.until > 0 && (acc.Count == 0 || acc.newest >= c.until):
+	case c.Postdates(acc) || c.until > 0 && (acc.Count == 0 || acc.newest >= c.until):
 	case c.result == nil:
 		return strconv.AppendInt(dst, acc.Count, 10)
 	case acc.slots[c.slot].values > 0:

@@ -1,27 +1,32 @@
 package aggregate
 
 // Additive reports whether a column is a count or a sum, whose value over two sets of events is the sum of theirs.
-// One that was added or taken out is not, since it lacks some events.
+// One that has been taken out is not.
 func (c Column) Additive() bool {
-	return (c.Function == "count" || c.Function == "sum") && c.from+c.until == 0
+	return (c.Function == "count" || c.Function == "sum") && !c.Removed()
 }
 
 // CountsAll reports whether a column is the number of all events.
 func (c Column) CountsAll() bool { return c.result == nil }
 
 // Additive gives a set of the counts and sums alone. It takes the same encoded values, and keeps nothing of the others.
+// It has a slot for each that the job has ever had, so that it reads what it wrote before any change.
 func (s *Set) Additive() *Set {
 	only := &Set{Inputs: s.Inputs, slotsOf: make([][]int, len(s.Inputs)), version: s.version}
-	for _, column := range s.Columns {
-		if !column.Additive() {
+	for i, column := range s.Columns {
+		if column.Function != "count" && column.Function != "sum" {
 			continue
 		}
 		if !column.CountsAll() {
 			column.slot = only.slotFor(sum{}, s.Inputs[s.slots[column.slot].input])
 		}
-		only.Columns = append(only.Columns, column)
+		if i < s.originalColumns {
+			only.originalSlots = len(only.slots)
+		}
+		if column.Additive() {
+			only.Columns = append(only.Columns, column)
+		}
 	}
-	only.originalSlots = len(only.slots)
 	only.oneSum = s.oneSum && len(only.slots) == 1
 	return only
 }

@@ -1,6 +1,8 @@
 package aggregate
 
 import (
+	"encoding/binary"
+
 	"github.com/tidemark-stream/tidemark/internal/base/decimal"
 	"github.com/tidemark-stream/tidemark/internal/base/jsonfields"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
@@ -54,8 +56,10 @@ type InputColumn struct {
 	// Present is nil if every event has a value.
 	Present []bool
 	Numbers []decimal.Number
-	Hashes  []wire.Hash
-	Texts   *jsonfields.Texts
+	// IsTime is nil unless some of the numbers are times.
+	IsTime []bool
+	Hashes []wire.Hash
+	Texts  *jsonfields.Texts
 }
 
 // NewColumns gives columns that are yet to be filled.
@@ -70,6 +74,8 @@ func (c *Columns) Append(dst []byte, row int32) []byte {
 		switch input := &c.Inputs[i]; {
 		case input.Present != nil && !input.Present[row]:
 			dst = AppendNone(dst)
+		case input.IsTime != nil && input.IsTime[row]:
+			dst = input.Numbers[row].Append(binary.AppendUvarint(dst, timeValue))
 		case input.Numbers != nil:
 			dst = AppendNumber(dst, input.Numbers[row])
 		case input.Hashes != nil:

@@ -50,6 +50,8 @@ const (
 	Decimal Type = iota
 	Whole
 	Text
+	// Time is that of a min or a max once its results have shown it.
+	Time
 )
 
 // A function is an aggregate that users can name.

@@ -74,6 +74,9 @@ func columnOf(spec string) Column {
 // Removed reports whether the column has been taken out. Only older results have a value in it.
 func (c Column) Removed() bool { return c.until > 0 }
 
+// Postdates reports whether the column was added after some of an accumulator's events had been read.
+func (c Column) Postdates(acc *Accumulator) bool { return acc.Count > 0 && acc.oldest < c.from }
+
 // Reads reports whether Inputs[input] still serves some column.
 func (s *Set) Reads(input int) bool {
 	return slices.ContainsFunc(s.Columns, func(c Column) bool { return c.result != nil && !c.Removed() && s.slots[c.slot].input == input })

@@ -1,6 +1,6 @@
 // Package aggregate computes the command's aggregates. Every accumulator can be
 // merged and stored, and its result doesn't depend on the order of events or
-// merges. Like eventtime, the package is pure: it may import only base.
+// merges. Like eventtime, the package is pure: it may import only base and timetext.
 package aggregate
 
 import (
@@ -52,8 +52,8 @@ type Set struct {
 	slotsOf [][]int // by input
 	oneSum  bool
 	version int32
-	// originalSlots counts those of the first version.
-	originalSlots int
+	// These count those of the first version.
+	originalSlots, originalColumns int
 }
 
 // Parse reads aggregates such as "count", "sum:amount", "p99.9:latency" and "errors=count if status >= 500".
@@ -70,7 +70,7 @@ func ParseChanged(specs []string, h History) (*Set, error) {
 			set.Columns[known].from, set.Columns[known].until = h.Added[spec], h.Removed[spec]
 		}
 		if h.Version == 0 || i < h.Original {
-			set.originalSlots = len(set.slots)
+			set.originalSlots, set.originalColumns = len(set.slots), len(set.Columns)
 		}
 	}
 	set.oneSum = len(set.slots) == 1 && set.slots[0].state == sum{}

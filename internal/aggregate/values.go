@@ -21,6 +21,7 @@ const (
 // A value is one field of one event, in the form that is wanted.
 type value struct {
 	number decimal.Number
+	isTime bool
 	hash   wire.Hash
 	dated  *dated
 }
@@ -35,6 +36,8 @@ const (
 	smallValue
 	leastExponent = smallValue - 127
 	datedValue    = 200
+	// timeValue comes before a number that is a time.
+	timeValue = 202
 )
 
 // AppendNone appends a missing, null or empty value.
@@ -66,6 +69,8 @@ func readValue(r *wire.Reader) (v value, present bool) {
 		v.hash = r.Hash()
 	case datedValue:
 		v.dated = new(readDated(r))
+	case timeValue:
+		v.number, v.isTime = decimal.Read(r), true
 	case wideValue:
 		v.number = decimal.Read(r)
 	default:

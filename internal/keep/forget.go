@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/output/erase"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/plan"
+	"github.com/tidemark-stream/tidemark/internal/settings"
 )
 
 // A ForgetReport is what was Erased, or would be.
@@ -34,6 +36,9 @@ func Forget(ctx context.Context, dir, field, value string, dryRun bool) (report 
 		open = try
 	}
 	err = open(ctx, dir, func(run folder.Run, summary *folder.Summary) (err error) {
+		if live.HasSupplies(summary) {
+			return settings.Usage(fmt.Errorf("a backfill has left events for the job of %s; run the job until it has added them, and then forget", dir))
+		}
 		field, report.Keyed = asKey(summary, field)
 		if erasure := folder.ErasureOf(field, value); !slices.Contains(summary.Forgotten, erasure) {
 			summary.Forgotten = append(summary.Forgotten, erasure)

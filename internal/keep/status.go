@@ -30,6 +30,9 @@ type Status struct {
 	AliveAt settings.Instant `json:"alive_at,omitzero"`
 	// Stalled is for how long a live job has read events while its watermark stood still.
 	Stalled settings.Duration `json:"stalled"`
+	// Note says what holds a live job's watermark back, and Outage what the job can't reach and why, as of its last commit.
+	Note   string `json:"note,omitempty"`
+	Outage string `json:"outage,omitempty"`
 	// Running says that it is a live job's, and that the input has not ended.
 	Running bool `json:"running"`
 	// Lost counts the events that the results lack for good, and whose loss nobody has accepted.
@@ -58,6 +61,10 @@ func StatusOf(ctx context.Context, dir string, verify bool) (status Status, err 
 	status.Running = summary.Kind == folder.KindLive && !progress.Ended
 	if status.Running {
 		status.AliveAt = cmp.Or(live.AliveAt(ctx, dir, progress), summary.CommittedAt)
+		status.Note = live.Note(summary, progress, false)
+		if progress.Hold == folder.Connecting {
+			status.Outage = progress.Detail
+		}
 	}
 	if err := status.audit(ctx, dir, verify); err != nil || status.Damage != nil {
 		return status, err

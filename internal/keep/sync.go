@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/output/results"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 )
 
@@ -30,13 +31,13 @@ func Sync(ctx context.Context, dir string, sink stream.Sink) (*folder.Summary, e
 	}
 }
 
-// Follow syncs after every commit until the context ends, which is no error. It tells heard how each attempt went, and
+// Follow syncs after every commit, and when new estimates are due, until the context ends, which is no error. It tells heard how each attempt went, and
 // tries again after a failure if that says so.
-func Follow(ctx context.Context, dir string, sink stream.Sink, heard func(error) (goOn bool)) error {
+func Follow(ctx context.Context, dir string, sink stream.Sink, estimator *Estimator, heard func(error) (goOn bool)) error {
 	var synced *folder.Summary
 	for wait := pollEvery; ; {
 		summary, err := folder.Load(ctx, dir)
-		if err != nil || synced == nil || summary.Generation != synced.Generation || summary.Lineage != synced.Lineage {
+		if err != nil || synced == nil || summary.Generation != synced.Generation || summary.Lineage != synced.Lineage || estimator.IsDue(summary) {
 			synced, err = Sync(ctx, dir, sink)
 			if ctx.Err() == nil && !heard(err) {
 				return err
@@ -53,4 +54,32 @@ func Follow(ctx context.Context, dir string, sink stream.Sink, heard func(error)
 		case <-time.After(wait):
 		}
 	}
+}
+
+// Behind gives how long ago the first result after a commit was committed, or 0 if there is none.
+func Behind(ctx context.Context, dir string, summary *folder.Summary, commit int) (time.Duration, error) {
+	reader, err := results.NewReader(dir, summary)
+	if err != nil {
+		return 0, err
+	}
+	oldest := time.Now().UnixMilli()
+	note := func(moment folder.Moment) {
+		if moment.Commit > commit {
+			oldest = min(oldest, moment.At.Or(oldest))
+		}
+	}
+	for _, file := range summary.FilesIn(folder.Results) {
+		note(folder.Moment{Commit: file.Commit, At: file.CommittedAt})
+		if !file.Compacted || file.Commit <= commit {
+			continue
+		}
+		err := reader.Panes(ctx, []folder.File{file}, func(pane *results.Pane) error {
+			note(pane.Moment())
+			return nil
+		})
+		if err != nil && !errors.Is(err, fs.ErrNotExist) { // A commit may have removed it since.
+			return 0, err
+		}
+	}
+	return time.Since(time.UnixMilli(oldest)).Truncate(time.Second), nil
 }

@@ -21,6 +21,8 @@ func (p *Plan) checkFields(mode Mode) error {
 	faults.AddIf(len(s.MoreIDs) > 0 && (s.ID == "" || slices.Contains(s.MoreIDs, "")), "id", "--id is given several times, and one is empty")
 	faults.AddIf(s.Time == "" && settings.TimeFieldOf(s.Format) == "", "time", "--time is required: name the field that holds the event time")
 	faults.AddIf(s.Sent != "" && s.Arrival == "" && !mode.live(), "sent", "--sent corrects a device's clock by the arrival time, so it needs --arrival")
+	knowsArrivals := s.Arrival != "" || mode.Given["cursor"] || mode.Source == Subscriptions && !p.Stores()
+	faults.AddIf(s.Estimate && !knowsArrivals, "estimate", "--estimate learns from delays, so it needs --arrival: name the field that says when each event arrived")
 	faults.AddIf(s.MaxFuture < 0, "max-future", "--max-future can't be negative")
 	for i, key := range s.Keys {
 		faults.AddIf(key == "" || slices.Contains(s.Keys[:i], key), "key", "--key %q is empty or given twice", key)

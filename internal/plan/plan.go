@@ -95,16 +95,25 @@ func (p *Plan) GroupKey() int { return slices.Index(p.Settings.Keys, p.Settings.
 // Stores reports whether a live job keeps its events, since one may come to count in another row or in none.
 func (p *Plan) Stores() bool { return p.Amends() || len(p.Joins) > 0 }
 
+// Estimable reports whether the windows and aggregates can be estimated, and the job has been told of arrival times.
+func (p *Plan) Estimable() bool {
+	return (p.Settings.Arrival != "" || p.Settings.Estimate) && p.FixedWindows() && slices.ContainsFunc(p.Set.Columns, aggregate.Column.Additive)
+}
+
 // Continue is [settings.Job.Continue], and also keeps the order of the fields that the folder's events are stored with.
 // Keys names the fields of its keys, or of its sessions.
-func Continue(now, stored settings.Job, keys []string) (next settings.Job, changes []string, err error) {
-	next, changes, err = now.Continue(stored)
+func Continue(now settings.Job, mode Mode, stored settings.Job, keys []string) (next settings.Job, changes []string, err error) {
+	next, changes, err = now.Continue(stored, mode.Early...)
 	next.StoredFields = stored.StoredFields
 	stores := len(stored.Joins) > 0 || stored.Version != ""
-	if err != nil || !stores || next.AggregateHistory.Version == stored.AggregateHistory.Version {
+	readsTheSame := next.AggregateHistory.Version == stored.AggregateHistory.Version && next.Arrival == stored.Arrival && slices.Equal(next.Fields, stored.Fields)
+	if err != nil || !stores || readsTheSame {
 		return next, changes, err
 	}
 	stored.Keys = keys
+	if !mode.live() { // Only a live job stores the arrival among them.
+		stored.Arrival, stored.Sent = "", ""
+	}
 	earlier, err := record.NewProjection(record.Spec{Reading: stored.Reading})
 	if err == nil {
 		next.StoredFields = earlier.StoredFields()

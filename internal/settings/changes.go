@@ -14,11 +14,17 @@ import (
 
 // Continue fits the settings that are now given to those with which a folder was written. It gives the settings to go on
 // with, and a sentence for each change. A change that would alter the meaning of stored results is an error.
-func (j Job) Continue(stored Job) (_ Job, changes []string, err error) {
-	faults := Differences(stored.meaning(), j.meaning())
+// MoreFields names those that the job reads besides the ones in its settings.
+func (j Job) Continue(stored Job, moreFields ...string) (_ Job, changes []string, err error) {
+	was := stored.meaning()
+	if stored.Arrival == "" && stored.Sent == "" { // It then only guards against times in the future, and serves estimates.
+		delete(was, "arrival")
+	}
+	faults := Differences(was, j.meaning())
 	specs, history, added, removed, err := aggregate.Change(stored.AggregateHistory, stored.Aggregates, j.Aggregates)
-	if faults != nil || err != nil {
-		return j, nil, errors.Join(append(faults, err)...)
+	changes, fieldFaults := j.changeFields(stored.Reading, removed, moreFields)
+	if err := errors.Join(slices.Concat(faults, fieldFaults, []error{err})...); err != nil {
+		return j, nil, err
 	}
 	j.Aggregates, j.AggregateHistory = specs, history
 	for _, name := range added {
@@ -30,6 +36,8 @@ func (j Job) Continue(stored Job) (_ Job, changes []string, err error) {
 	if !slices.Equal(stored.Columns, j.Columns) {
 		changes = append(changes, "The computed columns have changed, for every window.")
 	}
+	changes = append(changes, Retuned("estimate", stored.Estimate, j.Estimate)...)
+	changes = append(changes, Retuned("arrival", cmp.Or(stored.Arrival, "not set"), cmp.Or(j.Arrival, "not set"))...)
 	changes = append(changes, Retuned("allowed-lateness", stored.AllowedLateness, j.AllowedLateness)...)
 	changes = append(changes, Retuned("corrections", stored.Corrections, j.Corrections)...)
 	return j, append(changes, Retuned("max-future", stored.MaxFuture, j.MaxFuture)...), nil
@@ -68,7 +76,7 @@ func (j Job) meaning() map[string]string {
 		joins = append(joins, fmt.Sprintf("%s with the time unit %q and the fields %q", name, own.TimeUnit, own.Fields))
 	}
 	return map[string]string{
-		"records": j.Records, "pattern": j.Pattern, "field": list(j.Fields), "key": list(j.Keys), "id": list(append([]string{j.ID}, j.MoreIDs...)),
+		"records": j.Records, "pattern": j.Pattern, "key": list(j.Keys), "id": list(append([]string{j.ID}, j.MoreIDs...)),
 		"where": set(j.Where), "filter": list(j.Filters), "where of the report": set(j.ReportWhere), "filter of the report": list(j.ReportFilters),
 		"join": list(joins), "version": list(j.VersionFields()), "deleted": j.Deleted, "time": j.Time, "arrival": j.Arrival, "sent": j.Sent, "watermark-per": j.WatermarkPer,
 		"window": rules.Windows.String(), "offset": j.Offset.String(), "fill": j.Fill.String(), "late-rule": cmp.Or(j.LateRule, string(eventtime.LateByWindow)),

@@ -106,6 +106,8 @@ type Timing struct {
 type Job struct {
 	Reading
 	Timing
+	// Estimate gives the folder's table the columns of an estimate, if its windows and aggregates can have one.
+	Estimate bool `json:"estimate,omitempty"`
 }
 
 // RulesOf gives the rules of time. Without a Window they have no windows, and

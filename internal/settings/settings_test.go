@@ -54,7 +54,7 @@ func TestAnInstantIsReadAsPeopleTypeIt(t *testing.T) {
 }
 
 func TestSettingsSurviveTheSummary(t *testing.T) {
-	want := Job{Reading{Time: "ts"}.WithDefaults(time.UnixMilli(-1)), Timing{Offset: Duration(-90 * time.Minute), AllowedLateness: Duration(1500 * time.Millisecond)}}
+	want := Job{Reading: Reading{Time: "ts"}.WithDefaults(time.UnixMilli(-1)), Timing: Timing{Offset: Duration(-90 * time.Minute), AllowedLateness: Duration(1500 * time.Millisecond)}}
 	var got Job
 	data, err := json.Marshal(want)
 	if err := errors.Join(err, json.Unmarshal(data, &got)); err != nil {

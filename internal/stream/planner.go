@@ -395,6 +395,11 @@ func (p *Planner) Status() Status {
 	return status
 }
 
+// StartedLate reports whether some partition had records before the first that the job has read.
+func (p *Planner) StartedLate() bool {
+	return slices.ContainsFunc(p.plan.Partitions, func(part *plannedPartition) bool { return part.First > 0 })
+}
+
 // Position holds the offsets that are planned.
 func (p *Planner) Position() []byte { return wire.Encode(p.plan) }
 

@@ -89,8 +89,7 @@ func (p *sharedPicker) keep(b *Batch) *messages {
 
 // OpenShared is [Source.Open] for a job that needs these fields, and that may be one of several reports.
 func OpenShared(ctx context.Context, source Source, sharing Sharing, fields []string, position []byte) (Reader, error) {
-	once, can := source.(Once)
-	if sharing.Readers < 2 || !can || !once.GivesOnce() {
+	if sharing.Readers < 2 || !GivesOnce(source) {
 		return source.Open(ctx, position)
 	}
 	return sharing.join(fields).openOnce(ctx, source, position), nil

@@ -18,6 +18,12 @@ type Once interface {
 	GivesOnce() bool
 }
 
+// GivesOnce reports whether reading a source uses up its messages.
+func GivesOnce(source Source) bool {
+	once, can := source.(Once)
+	return can && once.GivesOnce()
+}
+
 // A sharedOnce reads in rounds. Once one report has stored what it was given, nothing more is read until all have.
 type sharedOnce struct {
 	sync.Mutex

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 
@@ -23,7 +24,7 @@ type adviseCommand struct {
 func newAdvise() *cobra.Command {
 	a := adviseCommand{target: advice.DefaultTarget}
 	command := &cobra.Command{
-		Use:   "advise INPUT... --time FIELD",
+		Use:   "advise INPUT... --time FIELD | JOB.yaml [REPORT]",
 		Short: "Measure how much lateness to allow",
 		Long: `Advise reads events in the order in which they arrived, and recommends an allowed
 lateness that keeps the target's share of them, with a margin for tomorrow. It
@@ -60,9 +61,31 @@ also recommends the limits of 'tidemark incremental'.`,
 	return command
 }
 
+// takeJob asks about one report, or else about the input of them all, for any window.
+func (a *adviseCommand) takeJob(command *cobra.Command, args []string) error {
+	file, err := loadReports(args)
+	if err != nil {
+		return err
+	}
+	s := file.Reports[0].Settings
+	if len(file.Reports) > 1 {
+		s = settings.Job{Reading: file.common.Reading, Timing: settings.Timing{LateRule: file.common.LateRule}}
+		s.Time = cmp.Or(s.Time, file.Reports[0].Settings.Time)
+	}
+	if s.Version != "" { // Each version arrives on its own, and none is a copy.
+		s.ID, s.MoreIDs, s.Version, s.MoreVersions, s.Deleted = "", nil, "", nil, ""
+	}
+	return question{&a.job.Inputs, &a.job.Settings, &a.job.TopicAccess, &a.job.Execution}.takeFrom(command, file, s)
+}
+
 func (a *adviseCommand) run(command *cobra.Command, inputs []string) error {
 	job := &a.job
 	job.Inputs, job.Target, job.Draw = inputs, float64(a.target), a.report != ""
+	if len(inputs) > 0 && isJobFile(inputs[0]) {
+		if err := a.takeJob(command, inputs); err != nil {
+			return err
+		}
+	}
 	if err := errors.Join(a.report.check(command.Context()), leaveDryRunToDataflow(command, a.job.Runner, &a.dryRun)); err != nil {
 		return err
 	}
@@ -85,7 +108,7 @@ func (a *adviseCommand) run(command *cobra.Command, inputs []string) error {
 		return err
 	}
 	job.Settings.Sent = result.Sent
-	page, err := report.OfAdvice(result, report.Subject{Inputs: inputs, Settings: job.Settings, By: job.By})
+	page, err := report.OfAdvice(result, report.Subject{Inputs: job.Inputs, Settings: job.Settings, By: job.By})
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -21,12 +22,13 @@ func newBackfill() *cobra.Command {
 		archives []string
 	)
 	command := &cobra.Command{
-		Use:   "backfill DIR|JOB.yaml INPUT... --before TIME",
+		Use:   "backfill DIR|JOB.yaml [REPORT] INPUT... --before TIME",
 		Short: "Compute the windows of a range again from an archive",
 		Long: `Backfill computes each window that lies wholly within the range from the archive's files
 alone, with the folder's settings. A window that comes out differently gets a new revision.
 So an archive that overlaps the stream counts nothing twice, and a repeat changes nothing.
-It may run beside the live job.`,
+It may run beside the live job. A window that is still open, and began before the job did, gets
+the archive's events that the job never read.`,
 		Example: `  tidemark backfill app.yaml archive/ --before 2024-05-01 --dry-run
   tidemark backfill out archive/april/ --from 2024-04-01 --before 2024-05-01`,
 		DisableFlagsInUseLine: true,
@@ -57,17 +59,20 @@ func runBackfill(command *cobra.Command, job pipelines.BackfillJob, target strin
 	p := &printer{Writer: command.OutOrStdout()}
 	if !isJobFile(target) {
 		job.Dir = target
-		return p.backfill(command, job)
+		return cmp.Or(p.backfill(command, job), p.err)
 	}
 	file, err := loadJob(target)
 	if err != nil {
 		return err
 	}
-	if len(file.Reports) > 1 && slices.Contains(job.Inputs, "-") {
-		return settings.Usage(errors.New("several reports can't read standard input; name the archive's files"))
-	}
 	if job.Skip, err = file.NotInput(command.Context()); err != nil {
 		return err
+	}
+	if len(job.Inputs) > 1 && file.keepOnly(job.Inputs[0]) {
+		job.Inputs = job.Inputs[1:]
+	}
+	if len(file.Reports) > 1 && slices.Contains(job.Inputs, "-") {
+		return settings.Usage(errors.New("several reports can't read standard input; name the archive's files"))
 	}
 	// A refusal for one report leaves them all as they were.
 	for i := 0; i < len(file.Reports) && len(file.Reports) > 1 && !job.DryRun; i++ {
@@ -77,17 +82,7 @@ func runBackfill(command *cobra.Command, job pipelines.BackfillJob, target strin
 			return pipelines.ReportError{Name: file.Reports[i].Name, Err: err}
 		}
 	}
-	for _, r := range file.Reports {
-		p.line("%s:", r.Name)
-		err := p.backfill(command, file.backfillOf(job, r))
-		if err == nil && file.Database != "" && !job.DryRun {
-			p.syncAfter(command, file.SyncOf(r))
-		}
-		if err != nil {
-			return pipelines.ReportError{Name: r.Name, Err: err}
-		}
-	}
-	return p.err
+	return p.eachReport(command, file, !job.DryRun, func(r pipelines.Report) error { return p.backfill(command, file.backfillOf(job, r)) })
 }
 
 // backfillOf leaves out the archives of the joins that only other reports have.
@@ -119,6 +114,13 @@ func (p *printer) backfill(command *cobra.Command, job pipelines.BackfillJob) er
 	if report.Changes.Count > 0 {
 		p.changes(pipelines.ReplayJob{Dir: job.Dir, DryRun: job.DryRun}, report.Summary, report.Changes.First, report.Changes.Count)
 	}
+	if report.Supplied > 0 {
+		when := "The job adds them as soon as it runs."
+		if job.DryRun {
+			when = "The job would add them."
+		}
+		p.line("The open windows lack %s from before the job started. %s", textfmt.Count(report.Supplied, "event"), when)
+	}
 	if rejected := report.Archive.Rejected; rejected > 0 {
 		p.line("Note: %s of the archive can't be used, mostly as %s; 'tidemark window' on it with the same settings keeps them in rejected/.",
 			textfmt.Count(rejected, "record"), report.Archive.RejectedBy.Commonest())
@@ -129,7 +131,7 @@ func (p *printer) backfill(command *cobra.Command, job pipelines.BackfillJob) er
 	} else if report.Settled > 0 {
 		p.line("The archive has %s that waited for a replay.", textfmt.Count(report.Settled, "late event"))
 	}
-	return p.err
+	return nil
 }
 
 // syncAfter brings a table up to date after another command. The job's next run does so if the database is away now. Any

@@ -36,7 +36,7 @@ func (d *demoCommand) estimate(ctx context.Context, p *printer, events []demo.Ev
 	for _, row := range result.Totals[max(0, len(result.Totals)-demoDipWindows):] {
 		v := row.Values[0]
 		table.Add(clockOf(row.Window.Start), nowcast.Figure(v.SoFar, true), nowcast.Figure(v.Expected, true),
-			nowcast.Figure(v.Low, true)+" to "+nowcast.Figure(v.High, true), textfmt.Number(final[row.Window.Start]))
+			v.Interval(true), textfmt.Number(final[row.Window.Start]))
 	}
 	p.check(table.Write(p))
 	return reportFile(d.path("estimate.html")).write(ctx, page)

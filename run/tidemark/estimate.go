@@ -2,7 +2,9 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,6 +14,8 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/keep"
 	"github.com/tidemark-stream/tidemark/internal/present/report"
 	"github.com/tidemark-stream/tidemark/internal/present/table"
+	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/stream/pubsub"
 	"github.com/tidemark-stream/tidemark/pipelines"
 )
 
@@ -29,7 +33,7 @@ type estimateCommand struct {
 func newEstimate() *cobra.Command {
 	e := estimateCommand{level: nowcast.DefaultLevel}
 	command := &cobra.Command{
-		Use:   "estimate INPUT... --time FIELD --arrival FIELD --window WINDOWS",
+		Use:   "estimate INPUT... --time FIELD --arrival FIELD --window WINDOWS | JOB.yaml [REPORT]",
 		Short: "Estimate what the latest windows will end up as",
 		Long: `The newest windows look too low, because their delayed events have not arrived yet.
 Estimate learns from earlier windows how much is usually missing at each age. It gives
@@ -61,14 +65,63 @@ each window's expected final value, an interval around that, and when it should 
 	return command
 }
 
+// takeJob gives the report's folder if the input alone can't tell which events count, or when they arrived.
+func (e *estimateCommand) takeJob(command *cobra.Command, args []string) (dir string, _ error) {
+	file, err := loadReport(args)
+	if err != nil {
+		return "", err
+	}
+	r := file.Reports[0]
+	s := settings.Job{Reading: r.Settings.Reading, Timing: settings.Timing{Window: r.Settings.Window, Offset: r.Settings.Offset}}
+	s.Columns, s.WatermarkPer = nil, ""
+	additive := slices.DeleteFunc(slices.Clone(s.Aggregates), func(spec string) bool {
+		one := s.Reading
+		one.Aggregates = []string{spec}
+		set, _ := settings.SetOf(one) // The file has been checked.
+		return !set.Columns[0].Additive()
+	})
+	if len(additive) > 0 {
+		s.Aggregates = additive
+	}
+	if err := (question{&e.job.Inputs, &e.job.Settings, &e.job.TopicAccess, &e.job.Execution}).takeFrom(command, file, s); err != nil {
+		return "", err
+	}
+	if s = e.job.Settings; s.Arrival != "" && s.Version == "" && len(s.Joins) == 0 && !strings.HasPrefix(r.Inputs[0], pubsub.Scheme) {
+		return "", nil
+	}
+	for _, flag := range slices.Concat(flagsOf(command, inputGroup), flagsOf(command, timeGroup), flagsOf(command, windowGroup)) {
+		if flag.Changed {
+			return "", settings.Usage(fmt.Errorf("the report %s is estimated from its folder, as it stands, so --%s doesn't apply", r.Name, flag.Name))
+		}
+	}
+	return file.Dir(r.Name), nil
+}
+
+func estimateFolder(command *cobra.Command, dir string, level float64) (*pipelines.EstimateReport, error) {
+	out, err := table.Open(command.Context(), dir)
+	if err = errors.Join(err, settings.Usage(nowcast.CheckLevel(level))); err != nil {
+		return nil, err
+	}
+	return keep.Estimate(command.Context(), out.Dir, out.Summary, level)
+}
+
 func (e *estimateCommand) run(command *cobra.Command, inputs []string) error {
 	job := &e.job
 	job.Inputs, job.Level = inputs, float64(e.level)
+	estimate := func() (*pipelines.EstimateReport, error) { return pipelines.Estimate(command.Context(), *job) }
+	if len(inputs) > 0 && isJobFile(inputs[0]) {
+		dir, err := e.takeJob(command, inputs)
+		if err != nil {
+			return err
+		} else if dir != "" {
+			estimate = func() (*pipelines.EstimateReport, error) { return estimateFolder(command, dir, job.Level) }
+		}
+	}
 	if err := errors.Join(e.report.check(command.Context()), leaveDryRunToDataflow(command, e.job.Runner, &e.dryRun)); err != nil {
 		return err
 	}
 	clearBar := connectStreams(command, &job.Execution)
-	result, err := pipelines.Estimate(command.Context(), *job)
+	result, err := estimate()
 	clearBar()
 	if result == nil {
 		return err
@@ -88,7 +141,7 @@ func (e *estimateCommand) run(command *cobra.Command, inputs []string) error {
 	if err := errors.Join(answer.err, messages.err); err != nil || e.report == "" || e.dryRun {
 		return err
 	}
-	page, err := report.OfEstimate(result, report.Subject{Inputs: inputs, Settings: job.Settings})
+	page, err := report.OfEstimate(result, report.Subject{Inputs: job.Inputs, Settings: job.Settings})
 	if err != nil {
 		return err
 	}
@@ -115,7 +168,7 @@ func (p *printer) estimates(r *pipelines.EstimateReport, keys []string) {
 		cells := append([]string{nowcast.ShortTime(row.Window.Start)}, r.KeyValues(row)...)
 		for i, v := range row.Values {
 			figure := func(value float64) string { return nowcast.Figure(value, r.Columns[i] == "count") }
-			cells = append(cells, figure(v.SoFar), figure(v.Expected), figure(v.Low)+" to "+figure(v.High))
+			cells = append(cells, figure(v.SoFar), figure(v.Expected), v.Interval(r.Columns[i] == "count"))
 		}
 		lines.Add(append(cells, nowcast.Percent(row.Complete), r.Settles(row))...)
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -50,7 +49,7 @@ func addOrderFlags(command *cobra.Command, job *settings.Job) {
 }
 
 func addWindowFlags(command *cobra.Command, timing *settings.Timing) {
-	command.Flags().StringVar(&timing.Window, "window", "", "the `WINDOWS`: tumbling:1m, sliding:10m/1m, session:30m, or day, week or month[:ZONE]")
+	command.Flags().StringVar(&timing.Window, "window", "", "the `WINDOWS`: tumbling:1m, sliding:10m/1m, sliding:7d/1d:ZONE, session:30m, or day, week or month[:ZONE]")
 	command.Flags().Var(&timing.Offset, "offset", "move every window later by `D`")
 	complete(command, "window", "tumbling:1m", "sliding:10m/1m", "session:30m", "day:UTC", "week:UTC", "month:UTC")
 }
@@ -72,14 +71,6 @@ func addExecutionFlags(command *cobra.Command, e *pipelines.Execution) {
 
 func complete(command *cobra.Command, flag string, choices ...string) {
 	cobra.CheckErr(command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
-}
-
-// oneFolder is the arguments of a command that takes an output folder.
-func oneFolder(command *cobra.Command, args []string) error {
-	if len(args) != 1 {
-		return fmt.Errorf("%s takes one output folder, and was given %d", command.Name(), len(args))
-	}
-	return nil
 }
 
 func requireFlag(flags *pflag.FlagSet, name, hint string) error {
@@ -109,5 +100,6 @@ func addRowFlags(flags *pflag.FlagSet, job *settings.Job) {
 	addResultFlags(flags, &job.Reading)
 	flags.StringArrayVar(&job.Columns, "column", nil, "compute a column from a row's aggregates, as `NAME=EXPRESSION`, such as 'rate=errors / count'; repeats")
 	flags.StringArrayVar(&job.Joins, "join", nil, "give events the fields of a record of another input, as `NAME=INPUT` on FIELD[=OTHER] [within D | as-of D] [at TIME] [if CONDITION]; repeats")
+	flags.BoolVar(&job.Estimate, "estimate", false, "keep in the table what each count and sum should end up as, once its delayed events are in")
 	flags.Var(&job.Fill, "fill", "give a row to a key's empty windows that start within `D` after one of its events, or unlimited")
 }

@@ -24,10 +24,12 @@ import (
 type jobFile struct {
 	pipelines.RunJob
 	file string
-	// limits has each report's, and lines the line of each setting, by report and name. The report's own is under "".
-	limits []statusLimits
-	strict []strict
+	// limits has each report's, by name, and lines the line of each setting, by report and name. The report's own is under "".
+	limits map[string]statusLimits
 	lines  map[string]map[string]int
+	// common is the settings at the top of the file, and maxSilence the limit there, which is of the reports together.
+	common     settings.Job
+	maxSilence optionalDuration
 }
 
 // isJobFile tells a job file from an output folder.
@@ -79,9 +81,6 @@ func (r *reportFlags) isOfWholeJob(name string) bool {
 	return slices.Contains(ofWholeJob, name) || slices.Contains(flagsOf(r.Command, runnerGroup), r.Flags().Lookup(name))
 }
 
-// A setting is one NAME: VALUE of the file.
-type setting struct{ name, value *yaml.Node }
-
 // loadJob reads a job file, and gives all its faults, each with its line.
 func loadJob(path string) (*jobFile, error) {
 	data, err := os.ReadFile(path)
@@ -92,7 +91,7 @@ func loadJob(path string) (*jobFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	loader := jobLoader{jobFile: &jobFile{file: path, lines: map[string]map[string]int{}}, yamlFile: yamlFile{path: path}, dir: dir}
+	loader := jobLoader{jobFile: &jobFile{file: path, limits: map[string]statusLimits{}, lines: map[string]map[string]int{}}, yamlFile: yamlFile{path: path}, dir: dir}
 	root, err := loader.parse(data)
 	if err != nil || root == nil {
 		return nil, settings.Usage(cmp.Or(err, fmt.Errorf("%s is not a job file: it is empty", path)))
@@ -107,24 +106,6 @@ type jobLoader struct {
 	yamlFile
 	// dir is the file's folder.
 	dir string
-}
-
-func (l *jobLoader) settingsOf(node *yaml.Node, what string) (all []setting) {
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
-	}
-	if node.Kind != yaml.MappingNode && node.Tag != "!!null" {
-		l.refuse(node.Line, "%s must be lines of NAME: VALUE", what)
-		return nil
-	}
-	for pair := range slices.Chunk(node.Content, 2) {
-		if slices.ContainsFunc(all, func(s setting) bool { return s.name.Value == pair[0].Value }) {
-			l.refuse(pair[0].Line, "%s is given twice", pair[0].Value)
-		} else {
-			all = append(all, setting{pair[0], pair[1]})
-		}
-	}
-	return all
 }
 
 func (l *jobLoader) load(root *yaml.Node) {
@@ -153,7 +134,7 @@ func (l *jobLoader) addReport(report setting, top []setting) {
 	l.set(r, own, true)
 	// The report's conditions and fields come on top of the job's. Any other setting takes the place of the job's.
 	s, job := &r.window.job.Settings, inherited.window.job.Settings
-	where, filters, fields := s.Where, s.Filters, s.Fields
+	where, filters, fields, ownSilence := s.Where, s.Filters, s.Fields, r.limits.maxSilence
 	l.set(r, top, false)
 	s.Where, s.Filters, s.ReportWhere, s.ReportFilters, s.Fields = job.Where, job.Filters, where, filters, slices.Concat(job.Fields, fields)
 
@@ -186,9 +167,9 @@ func (l *jobLoader) addReport(report setting, top []setting) {
 		live.Group = "" // A group can follow only one.
 	}
 	l.Out, l.Database, l.Metrics, live.Metrics = l.resolve(r.window.job.Out), r.database, live.Metrics, ""
-	r.limits.limits = r.window.limits
+	r.limits.limits, r.limits.strict, r.limits.maxSilence = r.window.limits, bool(r.window.strict), ownSilence
 	l.Reports = append(l.Reports, pipelines.Report{Name: name, Table: r.table, LateTable: r.lateTable, Replaced: r.replaced, LiveJob: live})
-	l.limits, l.strict = append(l.limits, r.limits), append(l.strict, r.window.strict)
+	l.limits[name], l.common, l.maxSilence = r.limits, job, inherited.limits.maxSilence
 }
 
 func (l *jobLoader) set(r *reportFlags, all []setting, inReport bool) {

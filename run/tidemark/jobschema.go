@@ -37,6 +37,7 @@ func jobSchema() ([]byte, error) {
 			report[flag.Name] = property
 		}
 	})
+	report["<<"] = object{"description": "take the settings of another report, by its anchor", "type": []string{"object", "array"}}
 	top["reports"] = object{
 		"description": "the reports, by name; each inherits the settings above it", "type": "object", "minProperties": 1,
 		"additionalProperties": object{"type": []string{"object", "null"}, "properties": report, "additionalProperties": false},

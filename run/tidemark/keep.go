@@ -18,22 +18,24 @@ import (
 func newCompact() *cobra.Command {
 	var json asJSON
 	command := &cobra.Command{
-		Use:   "compact DIR",
+		Use:   "compact DIR|JOB.yaml [REPORT]",
 		Short: "Leave the current value of each window in few files",
 		Long: `Compact drops the results that later ones have replaced, and joins small files. What
 show prints doesn't change. Incremental and live runs do this by themselves as they go.`,
-		Args: oneFolder,
+		Args: folderOrJob,
 		RunE: func(command *cobra.Command, args []string) error {
-			report, err := pipelines.Compact(command.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			describe := func(size pipelines.Size) string {
-				return textfmt.Count(size.Files, "file") + " with " + humanize.Bytes(uint64(size.Bytes))
-			}
 			p := json.printer(command)
-			p.line("%s had %s, and now has %s.", args[0], describe(report.Before), describe(report.After))
-			return errors.Join(p.err, json.print(command, report))
+			return p.eachFolder(command, args, false, func(dir string) error {
+				report, err := pipelines.Compact(command.Context(), dir)
+				if err != nil {
+					return err
+				}
+				describe := func(size pipelines.Size) string {
+					return textfmt.Count(size.Files, "file") + " with " + humanize.Bytes(uint64(size.Bytes))
+				}
+				p.line("%s had %s, and now has %s.", dir, describe(report.Before), describe(report.After))
+				return json.print(command, report)
+			})
 		},
 	}
 	json.addFlag(command.Flags(), "the sizes")
@@ -58,8 +60,13 @@ it becomes null. Forget doesn't touch the input, and can't be undone.`,
 		Example: `  tidemark forget out --where user=ann@example.com --dry-run
   tidemark forget out --where user=ann@example.com`,
 		DisableFlagsInUseLine: true,
-		Args:                  oneFolder,
-		RunE:                  f.run,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return fmt.Errorf("forget takes one output folder or job file, and was given %d", len(args))
+			}
+			return nil
+		},
+		RunE: f.run,
 	}
 	command.Flags().StringArrayVar(&f.where, "where", nil, "the field and the value to erase, as `FIELD=VALUE`")
 	command.Flags().BoolVar(&f.job.DryRun, "dry-run", false, "say what would be erased, and change nothing")

@@ -30,6 +30,7 @@ const (
 )
 
 func main() {
+	debug.SetTraceback("crash") // Or a panic would exit with 2, which tells a supervisor that a restart is of no use.
 	pipelines.Init()
 	runner.CaptureLogs()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -59,6 +60,7 @@ Exit status: 0 done; 1 failed; 2 wrong usage; 3 done, but over a limit such as -
 		groupFlagsInHelp(command)
 		root.AddCommand(command)
 	}
+	root.AddCommand(newRunnersTopic())
 	return root
 }
 

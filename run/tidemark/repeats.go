@@ -29,6 +29,14 @@ func addVersionFlags(flags *pflag.FlagSet, r *settings.Reading) {
 func (f *fieldsFlag) String() string { return *f.first }
 func (*fieldsFlag) Type() string     { return "list" }
 
+func (f *fieldsFlag) Append(name string) error { return f.Set(name) }
+func (f *fieldsFlag) GetSlice() []string       { return append([]string{*f.first}, *f.more...) }
+
+func (f *fieldsFlag) Replace(names []string) error {
+	*f.first, *f.more = names[0], names[1:]
+	return nil
+}
+
 func (f *fieldsFlag) Set(name string) error {
 	switch {
 	case !f.given || name == "" || *f.first == "":
@@ -46,7 +54,7 @@ func noteRepeats(command *cobra.Command, args []string) {
 	flags.AddFlagSet(command.Flags())
 	_ = flags.ParseAll(args, func(flag *pflag.Flag, value string) error { // They have been parsed once.
 		_, repeats := flag.Value.(pflag.SliceValue)
-		if earlier, given := last[flag.Name]; given && earlier != value && !repeats && flag.Value.Type() != "list" {
+		if earlier, given := last[flag.Name]; given && earlier != value && !repeats {
 			command.PrintErrf("Note: --%s takes one value, so %q replaces %q.\n", flag.Name, value, earlier)
 		}
 		last[flag.Name] = value

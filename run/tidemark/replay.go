@@ -26,14 +26,14 @@ type replayCommand struct {
 func newReplay() *cobra.Command {
 	var r replayCommand
 	command := &cobra.Command{
-		Use:   "replay DIR",
+		Use:   "replay DIR|JOB.yaml [REPORT]",
 		Short: "Fold the late events into the results",
 		Long: `Replay adds the events in DIR/late to the windows that they missed, and says what
 changed. It needs only the folder. Afterwards the results are those of a run with
 unlimited lateness. Running it again, or after it was killed, counts nothing twice.`,
 		Example: `  tidemark replay out --dry-run
   tidemark replay out`,
-		Args: oneFolder,
+		Args: folderOrJob,
 		RunE: r.run,
 	}
 	command.Flags().BoolVar(&r.job.DryRun, "dry-run", false, "say what would change, and change nothing")
@@ -44,14 +44,18 @@ unlimited lateness. Running it again, or after it was killed, counts nothing twi
 }
 
 func (r *replayCommand) run(command *cobra.Command, args []string) error {
-	r.job.Dir = args[0]
+	p := r.json.printer(command)
+	return p.eachFolder(command, args, !r.job.DryRun, func(dir string) error { return r.replay(command, p, dir) })
+}
+
+func (r *replayCommand) replay(command *cobra.Command, p *printer, dir string) error {
+	r.job.Dir = dir
 	clearBar := connectStreams(command, &r.job.Execution)
 	report, err := pipelines.Replay(command.Context(), r.job)
 	clearBar()
 	if report == nil {
 		return err
 	}
-	p := r.json.printer(command)
 	p.check(r.json.printSummary(command, report.Summary, map[string]any{
 		"dry_run": r.job.DryRun, "replayed": report.Events, "rows_changed": report.Changes.Count,
 	}))
@@ -75,7 +79,7 @@ func (r *replayCommand) run(command *cobra.Command, args []string) error {
 		p.line("Dropped as copies of events that count already: %s.", textfmt.Count(report.Duplicates, "late event"))
 	}
 	if report.Events == 0 && report.Changes.Count == 0 {
-		return p.err
+		return nil
 	}
 	verb := "Replayed %s, which changed %s:"
 	if r.job.DryRun {
@@ -84,7 +88,7 @@ func (r *replayCommand) run(command *cobra.Command, args []string) error {
 	p.line(verb, textfmt.Count(report.Events, "late event"), textfmt.Count(report.Changes.Count, unitOf(report.Summary)))
 	p.changes(r.job, report.Summary, report.Changes.First, report.Changes.Count)
 	p.warnings(report.Warnings)
-	return p.err
+	return nil
 }
 
 // replayCommandOf gives the command that adds all that a folder's results lack.

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -95,7 +93,7 @@ func (c *runCommand) run(command *cobra.Command, args []string) error {
 
 // finish prints what became of a report, and gives its alarm.
 func (job *jobFile) finish(p *printer, report pipelines.RunReport) error {
-	at := slices.IndexFunc(job.Reports, func(r pipelines.Report) bool { return r.Name == report.Name })
+	limits := job.limits[report.Name]
 	var err error
 	switch files, live := report.Incremental, report.Live; {
 	case files != nil:
@@ -108,8 +106,8 @@ func (job *jobFile) finish(p *printer, report pipelines.RunReport) error {
 		if files.AllRejected != "" {
 			return pipelines.ReportError{Name: report.Name, Err: errors.New(files.AllRejected)}
 		}
-		err = errors.Join(job.limits[at].check(files.SetAside[folder.ReasonExpired], files.Tally.Rejected, folder.Wanted(files.Tally)), job.strict[at].check(files.Warnings))
-		err = errors.Join(append(job.limits[at].checkJoins(files.Summary, files.Tally.Rejected), err)...)
+		err = errors.Join(limits.check(files.SetAside[folder.ReasonExpired], files.Tally.Rejected, folder.Wanted(files.Tally)), strict(limits.strict).check(files.Warnings))
+		err = errors.Join(append(limits.checkJoins(files.Summary, files.Tally.Rejected), err)...)
 	case live != nil:
 		ending := "every window is closed"
 		if !live.Finished {
@@ -118,77 +116,11 @@ func (job *jobFile) finish(p *printer, report pipelines.RunReport) error {
 		s := live.Summary
 		p.line("%s: has read %s into %s, and %s.", report.Name, textfmt.Count(s.Read, "record"), textfmt.Count(s.Windows, "row"), ending)
 		if live.Finished {
-			err = errors.Join(job.limits[at].check(s.Waiting()+s.Lost(), s.Rejected, folder.Wanted(s.Tally)), job.strict[at].check(s.Warnings))
+			err = errors.Join(limits.check(s.Waiting()+s.Lost(), s.Rejected, folder.Wanted(s.Tally)), strict(limits.strict).check(s.Warnings))
 		}
 	}
 	if err == nil {
 		return nil
 	}
 	return pipelines.ReportError{Name: report.Name, Err: err}
-}
-
-// A runLog tells of a run in one status line, and says other news once.
-type runLog struct {
-	line     *statusLine
-	names    []string
-	statuses map[string]pipelines.LiveStatus
-	// synced has the reports whose tables have been written since the database was last away.
-	synced map[string]bool
-	away   bool
-	// trouble has the alarm that stands for each report's table.
-	trouble map[string]string
-}
-
-func newRunLog(p *printer, job *jobFile) *runLog {
-	l := &runLog{line: &statusLine{out: p, told: map[string]bool{}}, statuses: map[string]pipelines.LiveStatus{}, synced: map[string]bool{}, trouble: map[string]string{}}
-	l.line.out, l.line.rewrites = p.Writer, isTerminal(p.Writer) && !slices.ContainsFunc(job.Reports, func(r pipelines.Report) bool { return r.Print || r.Runner.Verbose })
-	for _, r := range job.Reports {
-		l.names = append(l.names, r.Name)
-	}
-	job.Status = l.show
-	job.Changed = func(report, sentence string) { p.line("%s: %s", report, asSettings(sentence)) }
-	job.Synced = func(report string, sent pipelines.SyncReport) {
-		if !l.synced[report] || sent.Created || sent.Replaced || sent.Added != "" {
-			l.line.clear()
-			p.synced(sent)
-		}
-		l.synced[report], l.trouble[report], l.away = true, "", false
-	}
-	job.Unavailable = func(report string, err error) {
-		cause, away := inOneLine(err), !onlyOfTables(err)
-		switch {
-		case away && job.DryRun:
-			p.line("The database is away, so its tables are not checked: %s", cause)
-		case away && !l.away:
-			l.line.clear()
-			p.line("Waiting for the database, while the job goes on: %s", cause)
-		case !away && l.trouble[report] != cause:
-			l.line.clear()
-			p.line("%s: Alarm, while the job goes on: %s", report, cause)
-			l.trouble[report] = cause
-		}
-		l.synced[report], l.away = false, away
-	}
-	return l
-}
-
-func (l *runLog) show(report string, status pipelines.LiveStatus) {
-	l.line.tell(report+": ", status)
-	l.statuses[report] = status
-	if report != l.names[0] || len(l.statuses) < len(l.names) {
-		return
-	}
-	var (
-		parts, notes []string
-		read         int64
-	)
-	for _, name := range l.names {
-		s := l.statuses[name]
-		if s.Note != "" && !slices.Contains(notes, s.Note) {
-			notes = append(notes, s.Note)
-		}
-		s.Note = ""
-		parts, read = append(parts, name+": "+s.String()), read+s.Summary.Read
-	}
-	l.line.write(strings.Join(append(parts, notes...), "; "), strings.Join(notes, "; "), read)
 }

@@ -28,18 +28,19 @@ type showCommand struct {
 func newShow() *cobra.Command {
 	var s showCommand
 	command := &cobra.Command{
-		Use:   "show DIR",
+		Use:   "show DIR|JOB.yaml [REPORT]",
 		Short: "Print an output folder's results, what changed, or what was set aside",
 		Long: `Show prints the current value of every window, sorted by start and key. Its
 "missed" is the number of late events that the window still lacks.`,
 		Example: `  tidemark show out
+  tidemark show app.yaml dau --estimate
   tidemark show out --format csv > results.csv
   tidemark show out --late --key shop=north --from 2024-05-06T10:00 --to 2024-05-06T11:00
   tidemark show out --top 3 --by count
   tidemark show out --changes
   tidemark show out --as-of 2024-05-06T09:00Z
   tidemark show out --report results.html`,
-		Args: oneFolder,
+		Args: folderOrJob,
 		RunE: s.run,
 	}
 	flags := command.Flags()
@@ -94,7 +95,11 @@ func (s *showCommand) run(command *cobra.Command, args []string) error {
 	if err := s.check(command); err != nil {
 		return settings.Usage(err)
 	}
-	return retryAcrossCommits(command.OutOrStdout(), func(to io.Writer) error { return s.show(command, to, args[0]) })
+	dir, err := folderOf(args)
+	if err != nil {
+		return err
+	}
+	return retryAcrossCommits(command.OutOrStdout(), func(to io.Writer) error { return s.show(command, to, dir) })
 }
 
 // retryAcrossCommits starts again if another run's commit deleted a file while show was reading

@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
@@ -25,41 +23,10 @@ type statusCommand struct {
 	verify, acceptLoss bool
 }
 
-// statusLimits has the limits on events, and those on time.
-type statusLimits struct {
-	limits
-	maxAge, maxLag optionalDuration
-	strict         bool
-}
-
-type optionalDuration struct {
-	settings.Duration
-	given bool
-}
-
-func (d *optionalDuration) Set(text string) error {
-	d.given = true
-	return d.Duration.Set(text)
-}
-
-func (d optionalDuration) exceeded(by time.Duration) bool {
-	return d.given && by > time.Duration(d.Duration)
-}
-
-func (l *statusLimits) addTimeFlags(flags *pflag.FlagSet) {
-	flags.Var(&l.maxAge, "max-age", "exit with 3 if the job has not been seen at work for `D`")
-	flags.Var(&l.maxLag, "max-lag", "exit with 3 if the watermark has stopped, or a table is behind, for `D`")
-}
-
-// or takes the limits that aren't set from others.
-func (l statusLimits) or(others statusLimits) statusLimits {
-	return statusLimits{limits{cmp.Or(l.late, others.late), cmp.Or(l.rejected, others.rejected)}, cmp.Or(l.maxAge, others.maxAge), cmp.Or(l.maxLag, others.maxLag), l.strict || others.strict}
-}
-
 func newStatus() *cobra.Command {
 	var s statusCommand
 	command := &cobra.Command{
-		Use:   "status DIR|JOB.yaml",
+		Use:   "status DIR|JOB.yaml [REPORT]",
 		Short: "Say how an output folder or a whole job stands, and raise an alarm past a limit",
 		Long: `Status says when a folder was last committed, how far it has come, what became of
 its records, and what its results still lack. Past a limit it exits with 3. Unlike
@@ -67,7 +34,7 @@ a run's own alarm, --max-late here stays raised until a replay adds the events, 
 expired ones until --accept-loss. If a stored file is gone or damaged, it exits with 1.`,
 		Example: `  tidemark status out
   tidemark status out --max-age 2h --max-late 0.1% --json`,
-		Args: oneFolder,
+		Args: folderOrJob,
 		RunE: s.run,
 	}
 	flags := command.Flags()
@@ -83,7 +50,7 @@ expired ones until --accept-loss. If a stored file is gone or damaged, it exits 
 
 func (s *statusCommand) run(command *cobra.Command, args []string) error {
 	if isJobFile(args[0]) {
-		return s.runOnJob(command, args[0])
+		return s.runOnJob(command, args)
 	}
 	judged, err := s.judge(command, args[0], s.limits)
 	if err != nil {
@@ -98,16 +65,25 @@ func (s *statusCommand) run(command *cobra.Command, args []string) error {
 }
 
 // runOnJob judges every report and table. The limits on the command line win over the file's.
-func (s *statusCommand) runOnJob(command *cobra.Command, path string) error {
-	job, err := loadJob(path)
+func (s *statusCommand) runOnJob(command *cobra.Command, args []string) error {
+	job, err := loadReports(args)
 	if err != nil {
 		return err
 	}
 	p, objects := &printer{Writer: command.OutOrStdout()}, map[string]any{}
-	var alarms, failures []error
-	for i, r := range job.Reports {
-		limits := s.limits.or(job.limits[i])
-		limits.strict = limits.strict || bool(job.strict[i])
+	var (
+		alarms, failures []error
+		leastSilent      judgement
+	)
+	// A report with rare events is no sign of silence, so the job's limit is for all of them together.
+	own, maxSilence := s.limits, cmp.Or(s.limits.maxSilence, job.maxSilence)
+	if len(job.Reports) > 1 {
+		own.maxSilence = optionalDuration{}
+	} else {
+		own.maxSilence, maxSilence = cmp.Or(own.maxSilence, job.limits[job.Reports[0].Name].maxSilence, maxSilence), optionalDuration{}
+	}
+	for _, r := range job.Reports {
+		limits := own.or(job.limits[r.Name])
 		judged, err := s.judge(command, job.Dir(r.Name), limits)
 		if err != nil {
 			failures = append(failures, pipelines.ReportError{Name: r.Name, Err: err})
@@ -119,11 +95,16 @@ func (s *statusCommand) runOnJob(command *cobra.Command, path string) error {
 		for _, alarm := range judged.alarms {
 			alarms = append(alarms, pipelines.ReportError{Name: r.Name, Err: alarm})
 		}
-		objects[r.Name] = judged.object()
+		if objects[r.Name] = judged.object(); leastSilent.Summary == nil || judged.silence() < leastSilent.silence() {
+			leastSilent = judged
+		}
 		if !s.json {
 			p.status(judged)
 			p.line("")
 		}
+	}
+	if leastSilent.Summary != nil {
+		alarms = append(alarms, leastSilent.silenceAlarms(maxSilence)...)
 	}
 	texts := []string{}
 	for _, alarm := range slices.Concat(failures, alarms) {
@@ -178,7 +159,9 @@ func (s *statusCommand) judge(command *cobra.Command, dir string, limits statusL
 		return judgement{}, err
 	}
 	age := max(0, time.Since(time.UnixMilli(status.AliveAt.Millis)))
-	return judgement{FolderStatus: status, dir: dir, age: age, alarms: limits.alarms(dir, status, age)}, nil
+	judged := judgement{FolderStatus: status, dir: dir, age: age}
+	judged.alarms = limits.alarms(judged)
+	return judged, nil
 }
 
 func (p *printer) status(status judgement) {
@@ -197,8 +180,12 @@ func (p *printer) status(status judgement) {
 	if status.Running {
 		add("last seen at work", status.AliveAt.String())
 	}
+	if folder.Events(summary.Tally) > 0 {
+		add("last event", fmt.Sprintf("came at %v (%v ago)", summary.LastEvent(), settings.Duration(status.silence().Truncate(time.Second))))
+	}
 	add("lineage", summary.Lineage)
 	add("watermark", status.Watermark.String())
+	add("note", status.Note)
 	if summary.Batches != nil {
 		add("cursor", summary.Cursor.String())
 	}
@@ -218,51 +205,6 @@ func (p *printer) status(status judgement) {
 	p.warnings(summary.Warnings)
 }
 
-// alarms gives only the damage if there is any, so that the exit status is that of a failure.
-func (l statusLimits) alarms(dir string, status pipelines.FolderStatus, age time.Duration) (alarms []error) {
-	for _, damage := range status.Damage {
-		alarms = append(alarms, errors.New(damage))
-	}
-	if alarms != nil {
-		return alarms
-	}
-	summary := status.Summary
-	raise := func(over bool, format string, args ...any) {
-		if over {
-			alarms = append(alarms, overLimit{fmt.Errorf(format, args...)})
-		}
-	}
-	var remedies string
-	if status.Waiting > 0 {
-		remedies += "; this adds them: " + replayCommandOf(dir, summary)
-	}
-	if status.Lost > 0 {
-		remedies += fmt.Sprintf("; no replay can add %s, and this accepts the loss: %s",
-			textfmt.Count(status.Lost, "expired event"), textfmt.Command("tidemark", "status", dir, "--accept-loss"))
-	}
-	lacking, wanted := status.Waiting+status.Lost, folder.Wanted(summary.Tally)
-	seen, at := "the last commit was", cmp.Or(status.AliveAt.String(), "an unknown time")
-	if status.Running {
-		seen = "the job was last seen at work"
-	}
-	raise(l.maxAge.exceeded(age), "%s at %s, which is over --max-age %v ago", seen, at, l.maxAge)
-	raise(status.Running && l.maxLag.exceeded(age), "the watermark has stopped: %s at %s, which is over --max-lag %v ago", seen, at, l.maxLag)
-	raise(status.Running && l.maxLag.exceeded(time.Duration(status.Stalled)), "the watermark has stood still while events came for %v, which is over --max-lag %v; "+
-		"the job's status line says what holds it back", status.Stalled, l.maxLag)
-	raise(l.late.exceeded(lacking, wanted), "the results lack %s (%s), which is over --max-late %s%s",
-		textfmt.Count(lacking, "late event"), textfmt.Share(lacking, wanted), l.late.text, remedies)
-	raise(l.rejected.exceeded(summary.Rejected, wanted), "the job has rejected %s (%s), which is over --max-rejected %s",
-		textfmt.Count(summary.Rejected, "record"), textfmt.Share(summary.Rejected, wanted), l.rejected.text)
-	for _, field := range status.MissingFields {
-		raise(l.strict, "the latest records lack the field %q, and --strict was given", field)
-	}
-	for _, name := range slices.Sorted(maps.Keys(summary.Joins)) {
-		fault := summary.Joins[name].Fault
-		raise(fault != "", "%s\nthe job goes on with the last version that it could read", fault)
-	}
-	return append(alarms, l.checkJoins(summary, summary.Rejected)...)
-}
-
 func (j judgement) object() map[string]any {
 	status, age, alarms := j.FolderStatus, j.age, j.alarms
 	summary, texts := status.Summary, []string{}
@@ -276,6 +218,9 @@ func (j judgement) object() map[string]any {
 	if status.Running {
 		object["stalled_ms"] = time.Duration(status.Stalled).Milliseconds()
 	}
+	if status.Note != "" {
+		object["note"] = status.Note
+	}
 	if summary.Joins != nil {
 		object["joins"] = summary.Joins
 	}
@@ -285,7 +230,10 @@ func (j judgement) object() map[string]any {
 	for name, n := range summary.Counts() {
 		object[name] = n
 	}
-	times := map[string]settings.Instant{"committed_at": summary.CommittedAt, "watermark": status.Watermark, "settled_before": status.SettledBefore, "expired_before": summary.ExpiredBefore}
+	times := map[string]settings.Instant{
+		"committed_at": summary.CommittedAt, "last_event_at": summary.LastEvent(),
+		"watermark": status.Watermark, "settled_before": status.SettledBefore, "expired_before": summary.ExpiredBefore,
+	}
 	if summary.Batches != nil {
 		times["cursor"] = summary.Cursor
 	}

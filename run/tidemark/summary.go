@@ -21,6 +21,8 @@ import (
 type printer struct {
 	io.Writer
 	err error
+	// told has the notes that have been printed, which several reports may share.
+	told []string
 }
 
 // line writes a line, and escapes any control characters that came from the data.
@@ -70,18 +72,29 @@ func (p *printer) joins(summary *folder.Summary) {
 }
 
 func (p *printer) rejections(examples []folder.Example, counts folder.Rejections) {
-	if len(examples) > 0 {
-		p.paragraph("Rejected:")
-	}
+	var lines []string
 	for _, example := range examples {
-		p.line("  %s %s, first at %v: %s", textfmt.Number(counts[example.Reason]), example.Reason, example.Source, example.Detail)
+		lines = append(lines, fmt.Sprintf("  %s %s, first at %v: %s", textfmt.Number(counts[example.Reason]), example.Reason, example.Source, example.Detail))
+	}
+	for i, line := range p.untold(lines) {
+		if i == 0 {
+			p.paragraph("Rejected:")
+		}
+		p.line("%s", line)
 	}
 }
 
 func (p *printer) warnings(warnings []string) {
-	for _, warning := range warnings {
+	for _, warning := range p.untold(warnings) {
 		p.paragraph("Note: %s", warning)
 	}
+}
+
+// untold gives the notes that it has not been given before.
+func (p *printer) untold(notes []string) []string {
+	notes = slices.DeleteFunc(slices.Clone(notes), func(note string) bool { return slices.Contains(p.told, note) })
+	p.told = append(p.told, notes...)
+	return notes
 }
 
 // A suggestion is a command to try next.

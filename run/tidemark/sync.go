@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
+	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/stream/postgres"
 	"github.com/tidemark-stream/tidemark/pipelines"
 )
 
@@ -22,7 +24,7 @@ type syncCommand struct {
 func newSync() *cobra.Command {
 	var s syncCommand
 	command := &cobra.Command{
-		Use:   "sync DIR postgres://USER@HOST/DATABASE --table NAME",
+		Use:   "sync DIR postgres://USER@HOST/DATABASE --table NAME | JOB.yaml [REPORT]",
 		Short: "Make a PostgreSQL table equal to an output folder's results",
 		Long: `Sync sends what has changed since the table's last sync, in one transaction, and
 makes the table if there is none. Afterwards the table has the rows that show prints.
@@ -34,8 +36,8 @@ The PG* variables and ~/.pgpass fill in what the address leaves out.`,
   tidemark sync out postgres:// --table shop.orders --late-table shop.late_orders --follow`,
 		DisableFlagsInUseLine: true,
 		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 2 {
-				return fmt.Errorf("sync takes an output folder and a database's address, and was given %s", textfmt.Count(len(args), "argument"))
+			if len(args) != 2 && (len(args) != 1 || !isJobFile(args[0])) {
+				return fmt.Errorf("sync takes an output folder and a database's address, or a job file, and was given %s", textfmt.Count(len(args), "argument"))
 			}
 			return nil
 		},
@@ -51,11 +53,37 @@ The PG* variables and ~/.pgpass fill in what the address leaves out.`,
 }
 
 func (s *syncCommand) run(command *cobra.Command, args []string) error {
+	p := &printer{Writer: command.ErrOrStderr()}
+	if isJobFile(args[0]) {
+		return s.syncReports(command, p, args)
+	}
 	if err := requireFlag(command.Flags(), "table", "name the table to keep"); err != nil {
 		return err
 	}
 	s.job.Dir, s.job.Database = args[0], args[1]
-	p, quiet, away := &printer{Writer: command.ErrOrStderr()}, false, false
+	return cmp.Or(s.sync(command, p), p.err)
+}
+
+func (s *syncCommand) syncReports(command *cobra.Command, p *printer, args []string) error {
+	if s.job.Table != "" || s.job.LateTable != "" || s.job.Follow || postgres.IsAddress(args[len(args)-1]) {
+		return settings.Usage(errors.New("a job file names its own database and tables, which 'tidemark run' keeps following; for others, name a report's folder"))
+	}
+	job, err := loadReports(args)
+	if err != nil {
+		return err
+	} else if job.Database == "" {
+		return settings.Usage(fmt.Errorf("%s names no database", args[0]))
+	}
+	discardHistory := s.job.DiscardHistory
+	return p.eachReport(command, job, false, func(r pipelines.Report) error {
+		s.job = job.SyncOf(r)
+		s.job.DiscardHistory = discardHistory
+		return s.sync(command, p)
+	})
+}
+
+func (s *syncCommand) sync(command *cobra.Command, p *printer) error {
+	quiet, away := false, false
 	s.job.Synced = func(sent pipelines.SyncReport) {
 		if !quiet || sent.Replaced || sent.Written+sent.Deleted+sent.Late > 0 {
 			p.synced(sent)
@@ -77,7 +105,7 @@ func (s *syncCommand) run(command *cobra.Command, args []string) error {
 	if err == nil && !s.job.Follow {
 		s.job.Synced(sent)
 	}
-	return cmp.Or(asAlarm(err), p.err)
+	return asAlarm(err)
 }
 
 func (p *printer) synced(sent pipelines.SyncReport) {

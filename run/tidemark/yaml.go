@@ -2,10 +2,10 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,6 +13,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/tidemark-stream/tidemark/internal/base/variables"
 )
 
 // A yamlFile is a job file or a file of flags, and the faults that have been found in it.
@@ -20,6 +22,9 @@ type yamlFile struct {
 	path   string
 	source []string
 	faults []lineFault
+	// merging has the mappings that settingsOf is within, and settings its answers, without which nested merges take exponential time.
+	merging  []*yaml.Node
+	settings map[*yaml.Node][]setting
 }
 
 type lineFault struct {
@@ -54,6 +59,7 @@ func (f *yamlFile) parse(data []byte) (root *yaml.Node, _ error) {
 	if !utf8.Valid(data) {
 		return nil, fmt.Errorf("%s is not text in UTF-8", f.path)
 	}
+	f.settings = map[*yaml.Node][]setting{}
 	f.source = lineBreaks.Split(strings.TrimPrefix(string(data), "\ufeff"), -1)
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
@@ -107,7 +113,11 @@ func (f *yamlFile) visit(node *yaml.Node, isName bool) {
 	if strings.HasPrefix(node.Value, "~/") {
 		f.refuse(node.Line, "only a shell takes ~ for the home folder; write ${HOME}")
 	}
-	node.Value = variables.ReplaceAllStringFunc(node.Value, func(text string) string { return f.expand(node.Line, text) })
+	expanded, faults := variables.Expand(node.Value)
+	node.Value = expanded
+	for _, err := range faults {
+		f.refuse(node.Line, "%v", err)
+	}
 }
 
 var leadingTag = regexp.MustCompile(`^(&\S+\s+)?!`)
@@ -124,32 +134,6 @@ func (f *yamlFile) hasTag(node *yaml.Node) bool {
 	return leadingTag.MatchString(string(line[min(node.Column-1, len(line)):]))
 }
 
-var (
-	// variables finds $${ and whatever starts as a variable does, and variable is the forms that are known.
-	variables = regexp.MustCompile(`\$\$\{|\$\{[A-Za-z_][^}]*\}?`)
-	variable  = regexp.MustCompile(`(?s)^\$\{(\w+)(:-(.*))?\}$`)
-)
-
-func (f *yamlFile) expand(line int, text string) string {
-	if text == "$${" {
-		return "${"
-	}
-	parts := variable.FindStringSubmatch(text)
-	if parts == nil || strings.Contains(parts[3], "${") {
-		f.refuse(line, "a variable is written ${NAME} or ${NAME:-default}; write $${ for the text ${")
-		return text
-	}
-	name, hasDefault := parts[1], parts[2] != ""
-	value, set := os.LookupEnv(name)
-	if value == "" && hasDefault {
-		return parts[3]
-	}
-	if !set {
-		f.refuse(line, "the variable %s is not set; set it, or write ${%[1]s:-default}", name)
-	}
-	return value
-}
-
 // quotedValue finds a condition whose value is in quotes, which a shell would have taken off.
 var quotedValue = regexp.MustCompile(`^([^=]*=+\s*)(?:"(.*)"|'(.*)')\s*$`)
 
@@ -159,4 +143,48 @@ func checkCondition(text string) error {
 		return nil
 	}
 	return fmt.Errorf("where: the quotes would be part of the value; write %s, or use filter for a value that has quotes", parts[1]+parts[2]+parts[3])
+}
+
+// A setting is one NAME: VALUE of the file.
+type setting struct{ name, value *yaml.Node }
+
+// settingsOf gives a mapping's own settings, and then those that << merges in and it doesn't have.
+func (f *yamlFile) settingsOf(node *yaml.Node, what string) (all []setting) {
+	node = cmp.Or(node.Alias, node)
+	switch {
+	case node.Kind != yaml.MappingNode && node.Tag != "!!null":
+		f.refuse(node.Line, "%s must be lines of NAME: VALUE", what)
+		return nil
+	case slices.Contains(f.merging, node):
+		f.refuse(node.Line, "these settings are merged into themselves")
+		return nil
+	}
+	if known, found := f.settings[node]; found {
+		return slices.Clone(known)
+	}
+	f.merging = append(f.merging, node)
+	defer func() { f.merging = f.merging[:len(f.merging)-1] }()
+	has := func(name *yaml.Node) bool {
+		return slices.ContainsFunc(all, func(s setting) bool { return s.name.Value == name.Value })
+	}
+	var merged []setting
+	for pair := range slices.Chunk(node.Content, 2) {
+		switch {
+		case pair[0].Tag == "!!merge":
+			for _, item := range itemsOf(pair[1]) {
+				merged = append(merged, f.settingsOf(item, "what << merges in")...)
+			}
+		case has(pair[0]):
+			f.refuse(pair[0].Line, "%s is given twice", pair[0].Value)
+		default:
+			all = append(all, setting{pair[0], pair[1]})
+		}
+	}
+	for _, s := range merged {
+		if !has(s.name) {
+			all = append(all, s)
+		}
+	}
+	f.settings[node] = slices.Clone(all)
+	return all
 }

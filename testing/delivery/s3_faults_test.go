@@ -306,3 +306,37 @@ func TestS3AProfileWithARoleAndABucketWithObjectLock(t *testing.T) {
 	command.Env = bare
 	fails(t, cli.Finish(t, command), 1, "no AWS credentials were found")
 }
+
+func TestS3CredentialsAreRenewedBeforeAndWhenTheyExpire(t *testing.T) {
+	t.Parallel()
+	server, input := servers.StartMinIO(t), cli.WriteFile(t, "events.jsonl", rowsOf("ann"))
+	profiles := cli.WriteFile(t, "config", "[profile source]\naws_access_key_id=source\naws_secret_access_key=source\n"+
+		"[profile job]\nrole_arn=arn:aws:iam::123456789012:role/job\nsource_profile=source\nregion=us-east-1\n")
+	// The role's first credentials either say that they expire soon, or are refused as expired though they don't.
+	for firstKey, life := range map[string]time.Duration{"tidemark-test": time.Minute, "stale": time.Hour} {
+		var logins atomic.Int32
+		proxy := through(t, server, func(w http.ResponseWriter, r *http.Request) bool {
+			switch {
+			case r.URL.Path == "/" && r.FormValue("Action") == "AssumeRole":
+				key, until := "tidemark-test", time.Now().Add(time.Hour)
+				if logins.Add(1) == 1 {
+					key, until = firstKey, time.Now().Add(life)
+				}
+				_, _ = fmt.Fprintf(w, "<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>%s</AccessKeyId><SecretAccessKey>%[1]s</SecretAccessKey>"+
+					"<SessionToken></SessionToken><Expiration>%s</Expiration></Credentials></AssumeRoleResult></AssumeRoleResponse>", key, until.UTC().Format(time.RFC3339))
+			case strings.Contains(r.Header.Get("Authorization"), "Credential=stale/"):
+				w.WriteHeader(http.StatusBadRequest)
+				_, _ = io.WriteString(w, "<Error><Code>ExpiredToken</Code><Message>The provided token has expired.</Message></Error>")
+			default:
+				return false
+			}
+			return true
+		})
+		command := cli.Command(t, line(dailyJob, input, "s3://events/"+firstKey)...)
+		command.Env = []string{
+			"AWS_CONFIG_FILE=" + profiles, "AWS_PROFILE=job", "AWS_ENDPOINT_URL=" + proxy.URL, "HTTPS_PROXY=" + proxy.URL, "AWS_EC2_METADATA_DISABLED=true", "HOME=" + t.TempDir(),
+		}
+		fails(t, cli.Finish(t, command), 0, "Read 40,000 records")
+		same(t, "whether they were renewed", true, logins.Load() > 1)
+	}
+}

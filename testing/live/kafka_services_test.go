@@ -9,10 +9,13 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-stream/tidemark/internal/output/folder"
 
 	"github.com/tidemark-stream/tidemark/internal/stream/kafka/kafkatest"
 	"github.com/tidemark-stream/tidemark/testing/internal/cli"
@@ -177,5 +180,26 @@ func TestKafkaAResultsTopicThatIsDownIsToldOfAndRetried(t *testing.T) {
 	j.stop()
 	if got := j.broker.On(results); len(got) != 1 {
 		t.Errorf("the topic has %d results, want 1", len(got))
+	}
+}
+
+func TestKafkaAResultsTopicThatIsMadeAgainIsWrittenTo(t *testing.T) {
+	t.Parallel()
+	j := newKafkaJob(t, 1, minutes)
+	results := j.broker.Topic(1)
+	j.args = append(j.args, "--results-topic", results)
+	j.produceAt(0, "10:00", "10:05")
+	j.start().await("the first result", func(standing) bool { return len(j.broker.On(results)) == 1 })
+	_, err := kadm.NewClient(j.broker.Client()).DeleteTopic(t.Context(), results)
+	j.broker.Check(err)
+	j.broker.Create(results, 1)
+	j.broker.Reconnect()
+	j.produceAt(0, "10:10")
+	j.await("a result in the new topic", func(s standing) bool {
+		return s.Windows == 2 && !slices.ContainsFunc(s.Files, func(file folder.File) bool { return file.Unpublished })
+	})
+	j.stop()
+	if got := j.broker.On(results); len(got) != 1 || !strings.Contains(string(got[0].Value), "T10:05") {
+		t.Errorf("the new topic has %v, want the window of 10:05", got)
 	}
 }

@@ -141,7 +141,11 @@ func (m *model) sampleOfKeys() (sample []series) {
 
 // score fills in the backtest. The intervals for each half of the windows are taken from the other half.
 func (m *model) score(trials []trial, level float64) {
-	var whole, raw, estimated, held float64
+	var (
+		whole, raw, estimated float64
+		// misses has how far outside its interval each trial was that fell outside, in widths of that.
+		misses []float64
+	)
 	middle := trials[len(trials)/2].back
 	for _, newer := range []bool{true, false} {
 		other := *m
@@ -158,13 +162,32 @@ func (m *model) score(trials []trial, level float64) {
 			}
 			predicted := t.predicted(m.prior)
 			whole, raw, estimated = whole+math.Abs(t.soFar+t.growth), raw+math.Abs(t.growth), estimated+math.Abs(t.growth-predicted)
-			if low, high := other.interval(predicted, t.size, t.key, t.lag); t.growth >= predicted+low-0.5*min(1, t.size) && t.growth <= predicted+high+0.5*min(1, t.size) {
-				held++
+			low, high := other.interval(predicted, t.size, t.key, t.lag)
+			if outside := max(predicted+low-t.growth, t.growth-predicted-high) - 0.5*min(1, t.size); outside > 0 {
+				misses = append(misses, outside/(high-low))
 			}
 		}
 	}
 	if whole > 0 {
-		m.backtest.RawError, m.backtest.Error, m.backtest.Coverage = raw/whole, estimated/whole, held/float64(m.backtest.Trials)
+		m.backtest.RawError, m.backtest.Error, m.backtest.Coverage = raw/whole, estimated/whole, 1-float64(len(misses))/float64(m.backtest.Trials)
+		m.widen(misses, level)
+	}
+}
+
+// widen mends an interval that has missed far more often than its level allows, by as much as would have made it hold.
+func (m *model) widen(misses []float64, level float64) {
+	const tolerated, mostTimes = 0.1, 4
+	if m.backtest.Coverage >= level-tolerated {
+		return
+	}
+	slices.Sort(misses)
+	allowed := int((1 - level) * float64(m.backtest.Trials))
+	onEachSide := misses[len(misses)-1-allowed]
+	if times := 1 + 2*onEachSide; times > mostTimes {
+		m.backtest.LeftOut = true
+	} else {
+		room := onEachSide * (m.high - m.low)
+		m.low, m.high, m.backtest.Widened = m.low-room, m.high+room, times
 	}
 }
 

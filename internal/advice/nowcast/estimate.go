@@ -63,7 +63,13 @@ type Row struct {
 }
 
 // A Value is a count or a sum as it stands, what it should end up as, and an interval around that.
-type Value struct{ SoFar, Expected, Low, High float64 }
+type Value struct {
+	SoFar, Expected, Low, High float64
+	// NoInterval says that the interval failed its backtest, and is left out. Low and High are then the expected value.
+	NoInterval bool
+	// Unknown says that there is no figure at all, because the aggregate is too new.
+	Unknown bool
+}
 
 // A Point is the share of a window that has arrived at an age, in milliseconds.
 type Point struct {
@@ -78,6 +84,9 @@ type Backtest struct {
 	RawError, Error float64
 	// Coverage is the share of the trials whose interval held the later value.
 	Coverage float64
+	// If that was far too low, Widened says how many times as wide the interval now is, or LeftOut that there is none.
+	Widened float64
+	LeftOut bool
 }
 
 // CheckLevel refuses a level that no interval can have.
@@ -348,7 +357,10 @@ func (m measure) estimate(soFar float64, v view, s series, lag int) Value {
 		low = -high
 	}
 	expected := soFar + worth*missing
-	value := Value{soFar, expected, expected + low, expected + high}
+	if m.backtest.LeftOut && v.share != 1 {
+		return Value{SoFar: soFar, Expected: expected, Low: expected, High: expected, NoInterval: true}
+	}
+	value := Value{SoFar: soFar, Expected: expected, Low: expected + low, High: expected + high}
 	if m.grows {
 		value.Low = max(value.Low, soFar)
 	}

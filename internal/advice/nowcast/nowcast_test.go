@@ -223,3 +223,31 @@ func TestAmountsOfAnySign(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIntervalThatFailsItsBacktestIsWidenedOrLeftOut(t *testing.T) {
+	mended := 0
+	for seed := range uint64(20) {
+		// Delays that become less and less regular, so that one half of the history misleads about the other.
+		erratic := stream{volume: one(constant(300)), delay: func(r *rand.Rand, _ string, at float64) float64 {
+			if at < simulatedDays-20 {
+				return r.ExpFloat64()
+			}
+			return (1 + float64(seed%5+1)*math.Abs(math.Sin(7*math.Floor(at)))) * r.ExpFloat64()
+		}}
+		result := estimateOf(erratic.simulate(rand.New(rand.NewPCG(seed, 1))), simulatedDays*day, 0)
+		backtest, last := result.Backtests[0], result.Totals[len(result.Totals)-1].Values[0]
+		sentence, failed := backtest.Sentence("count", DefaultLevel), backtest.Coverage < DefaultLevel-0.1
+		if told := strings.Contains(sentence, "times as wide") || strings.Contains(sentence, "left out"); failed != (backtest.Widened > 1 || backtest.LeftOut) || told != failed {
+			t.Errorf("seed %d: %+v: %s", seed, backtest, sentence)
+		}
+		if backtest.LeftOut != (last.Interval(true) == "none") {
+			t.Errorf("seed %d: %+v gave the interval %s", seed, backtest, last.Interval(true))
+		}
+		if failed {
+			mended++
+		}
+	}
+	if mended < 5 {
+		t.Errorf("only %d of the intervals failed their backtests", mended)
+	}
+}

@@ -63,6 +63,20 @@ func (b Backtest) Sentence(column string, level float64) string {
 	if b.Trials == 0 {
 		return fmt.Sprintf("Backtest of %s: no earlier window had enough missing to test the method on.", column)
 	}
-	return fmt.Sprintf("Backtest of %s, in %s on earlier windows: the raw value was off by %s and the estimate by %s. The %s interval held in %s of them.",
-		column, textfmt.Count(b.Trials, "trial"), Percent(b.RawError), Percent(b.Error), Percent(level), Percent(b.Coverage))
+	var remedy string
+	if b.LeftOut {
+		remedy = ", so it is left out"
+	} else if b.Widened > 0 {
+		remedy = fmt.Sprintf(", so it is now %.2g times as wide", b.Widened)
+	}
+	return fmt.Sprintf("Backtest of %s, in %s on earlier windows: the raw value was off by %s and the estimate by %s. The %s interval held in %s of them%s.",
+		column, textfmt.Count(b.Trials, "trial"), Percent(b.RawError), Percent(b.Error), Percent(level), Percent(b.Coverage), remedy)
+}
+
+// Interval writes a value's for people.
+func (v Value) Interval(count bool) string {
+	if v.NoInterval {
+		return "none"
+	}
+	return Figure(v.Low, count) + " to " + Figure(v.High, count)
 }

@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"os"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
@@ -16,6 +17,8 @@ import (
 func LoadAWSConfig(ctx context.Context, options ...func(*config.LoadOptions) error) (aws.Config, error) {
 	return config.LoadDefaultConfig(ctx, append(options,
 		config.WithLogger(logging.Nop{}), config.WithDefaultRegion("us-east-1"),
+		// By default, a role's credentials are used up to their last instant, and may expire on their way.
+		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = 5 * time.Minute }),
 		config.WithAssumeRoleCredentialOptions(func(o *stscreds.AssumeRoleOptions) {
 			if client, made := o.Client.(*sts.Client); made {
 				o.Client = atNamedEndpoint(client)

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -75,14 +76,14 @@ type s3Request struct {
 	region      func(*amazon.Options)
 }
 
-// callS3 makes a call, in the bucket's own region if the answer names another.
+// callS3 makes a call, in the bucket's own region if the answer names another, and with new credentials if they have expired.
 func callS3[T any](path string, call func(s3Request) (T, error)) (answer T, err error) {
 	c, err := sharedS3Client()
 	if err != nil {
 		return answer, fmt.Errorf("%s: %w", path, err)
 	}
 	_, bucket, key := splitObject(path)
-	for range 2 {
+	for range 3 {
 		known, _ := c.regions.LoadOrStore(bucket, c.Options().Region)
 		answer, err = call(s3Request{c.Client, &bucket, &key, func(o *amazon.Options) { o.Region = known.(string) }})
 		refusal := s3Response(err)
@@ -91,11 +92,26 @@ func callS3[T any](path string, call func(s3Request) (T, error)) (answer T, err 
 		}
 		if region := refusal.Header.Get("X-Amz-Bucket-Region"); region != "" && region != known {
 			c.regions.Store(bucket, region)
-		} else {
+		} else if !c.renewsCredentials(err) {
 			break
 		}
 	}
 	return answer, c.explain(path, err)
+}
+
+// renewsCredentials has the next request fetch new ones, if the error may be that they have expired and they can be renewed.
+func (c *s3Client) renewsCredentials(err error) bool {
+	refusal, answered := errors.AsType[smithy.APIError](err)
+	cache, cached := c.Options().Credentials.(*aws.CredentialsCache)
+	// The answer to a HEAD request has no body, and so only its status.
+	if !answered || !cached || !slices.Contains([]string{"ExpiredToken", "TokenRefreshRequired", "BadRequest"}, refusal.ErrorCode()) {
+		return false
+	}
+	if held, err := cache.Retrieve(context.Background()); err != nil || !held.CanExpire {
+		return false
+	}
+	cache.Invalidate()
+	return true
 }
 
 // An s3Answer is the head of the answer that an error tells of. It is zero if none came.

@@ -12,11 +12,9 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
-	"github.com/tidemark-stream/tidemark/internal/input/source"
 	"github.com/tidemark-stream/tidemark/internal/output/erase"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/store"
-	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 	"github.com/tidemark-stream/tidemark/internal/timetext"
 	"github.com/tidemark-stream/tidemark/internal/windowing"
@@ -27,7 +25,6 @@ func (im *Import) takeEvents(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	im.Scanned = folder.Scanned{}
 	ids := map[folder.StoredID]bool{}
 	err = im.read(ctx, func(p *record.Projection, row int32, place int64) {
 		id, t := p.ID(row), p.Events.Time[row]
@@ -78,44 +75,25 @@ func (im *Import) chooseVersions(ctx context.Context) (map[wire.Hash]int64, erro
 }
 
 // read visits the events that hold no forgotten value, each with its place in the archive.
-func (im *Import) read(ctx context.Context, visit func(p *record.Projection, row int32, place int64)) error {
-	spec, erased := im.spec(record.BeforeJoins), erase.NewStored(im.Summary)
-	sample, err := record.TakeSample(ctx, im.Events, spec)
-	if err != nil {
-		return err
-	}
-	spec.Units = sample.Units
-	chain, err := plan.NewChain(ctx, spec)
-	for i := 0; i < len(im.Events) && err == nil; i++ {
-		chain.Now = time.Now().UnixMilli()
-		err = source.EachBatch(ctx, im.Events[i], chain.Wanted(), chain.Fields, func(batch *source.Batch) error {
-			if err := chain.Run(batch); err != nil {
-				return err
+func (im *Import) read(ctx context.Context, visit func(p *record.Projection, row int32, place int64)) (err error) {
+	erased := erase.NewStored(im.Summary)
+	im.Scanned, err = Read(ctx, im.Events, im.spec(record.BeforeJoins), func(p *record.Projection, before int64) error {
+		for _, row := range p.Events.Rows {
+			if erased != nil {
+				im.entry.SetEvent(p, row, wire.Hash{})
 			}
-			for _, row := range chain.Events.Rows {
-				if erased != nil {
-					im.entry.SetEvent(chain.Projection, row, wire.Hash{})
-				}
-				if !erased.Event(&im.entry) {
-					visit(chain.Projection, row, im.Scanned.Tally.Read+int64(row))
-				}
+			if !erased.Event(&im.entry) {
+				visit(p, row, before+int64(row))
 			}
-			for _, row := range chain.Moving {
-				if t := chain.Events.Time[row]; im.holds(t) && t > im.Greatest.Or(windowing.NoTime) {
-					im.Greatest = settings.At(t)
-				}
+		}
+		for _, row := range p.Moving {
+			if t := p.Events.Time[row]; im.holds(t) && t > im.Greatest.Or(windowing.NoTime) {
+				im.Greatest = settings.At(t)
 			}
-			im.Scanned.Count(chain.Projection, func(row int32) folder.Source {
-				return folder.Source{File: im.Events[i].Name, Line: int64(batch.Record(row).Line)}
-			})
-			return im.flush(ctx, store.FullSegment)
-		})
-	}
-	if err != nil {
-		return err
-	}
-	im.Scanned.Finish(chain.Projection)
-	return im.Scanned.Check(sample, chain.Fields)
+		}
+		return im.flush(ctx, store.FullSegment)
+	})
+	return err
 }
 
 // partOf gives the times within which events are counted together: a window, or with sessions an hour.

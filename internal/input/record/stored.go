@@ -95,6 +95,11 @@ func (s *schema) chooseKept() {
 	keep(slices.Sorted(slices.Values(s.Fields)), func(name string) bool {
 		return slices.ContainsFunc(read, func(n expression.Name) bool { return n.Field == name })
 	})
+	if s.spec.Arrival != "" {
+		keep(s.Fields, func(name string) bool {
+			return slices.ContainsFunc(s.sources.OfField(s.spec.Arrival), func(n expression.Name) bool { return n.Field == name })
+		})
+	}
 	for _, name := range s.keptNames {
 		if !s.readsJoin([]expression.Name{{Field: name}}) {
 			s.kept = append(s.kept, s.ownField(name))
@@ -214,6 +219,12 @@ func (p *Projection) Resume(events []Stored) {
 	}
 	p.Events.Time, p.Moving = times.millis, p.Moving[:0]
 	p.forgetColumns()
+}
+
+// StoredArrivals gives the arrivals of a resumed batch, by row. An event that was stored without one has NoTime.
+func (p *Projection) StoredArrivals() []int64 {
+	p.readTime(p.arrival, lenient, &p.arrivalTimes)
+	return p.arrivalTimes.millis
 }
 
 // Holds reports whether any field of a stored event is forgotten.

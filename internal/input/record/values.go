@@ -2,6 +2,7 @@ package record
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"unicode/utf8"
@@ -26,12 +27,16 @@ type input struct {
 	// present is by row. It holds where the restriction does, until the rows with no value have been found.
 	present []bool
 	numbers []decimal.Number
+	// takesTimes says that only a min or a max reads it. IsTime is by row, and empty if the batch has no time.
+	takesTimes bool
+	isTime     []bool
+	times      *timeField
 }
 
 func inputsOf(set *aggregate.Set) []input {
 	inputs := make([]input, len(set.Inputs))
 	for i := range inputs {
-		inputs[i].Input = set.Inputs[i]
+		inputs[i].Input, inputs[i].takesTimes = set.Inputs[i], set.TakesTimes(i)
 		if !set.Reads(i) { // Its aggregate has been taken out, and its field may be gone.
 			inputs[i].Input = aggregate.Input{If: "false"}
 		}
@@ -54,7 +59,11 @@ func (p *Projection) readValues() {
 		case in.field < 0:
 			column.Numbers = ones
 		case in.Form == aggregate.AsNumber:
+			in.isTime, column.IsTime = in.isTime[:0], nil
 			column.Numbers, complete = p.readNumbers(in)
+			if len(in.isTime) > 0 {
+				column.IsTime = in.isTime
+			}
 		case in.Form == aggregate.AsHash:
 			column.Hashes, complete = p.readHashes(in)
 		default:
@@ -119,10 +128,29 @@ func (p *Projection) readNumber(in *input, row int32) (_ decimal.Number, present
 		return decimal.Number{}, false
 	}
 	number, err := parseNumber(value, p.mark)
+	if errors.Is(err, errNoNumber) && in.takesTimes {
+		if t, why := p.readExtremeTime(in, row, value); why == nil {
+			return decimal.Of(t, 0), t != NoTime
+		}
+		err = errNoNumberOrTime
+	}
 	if err != nil {
 		p.fail(row, &Rejection{BadValue, fmt.Sprintf("%s, which %v", p.tell(in.field, value.Text), withRemedy(err, p.nameOf(in.field), value.Text))}, in.joined)
 	}
 	return number, err == nil
+}
+
+var errNoNumberOrTime = fmt.Errorf("%w, and is no time either", errNoNumber)
+
+func (p *Projection) readExtremeTime(in *input, row int32, value jsonfields.Value) (int64, *Rejection) {
+	if in.times == nil {
+		in.times = &timeField{name: in.Field, clock: newClock(p.clock.zone, p.spec.TimeFormat), noticed: new(Noticed)}
+	}
+	if len(in.isTime) == 0 {
+		in.isTime = append(in.isTime, make([]bool, p.Batch.Rows)...)
+	}
+	in.isTime[row] = true
+	return in.times.optional(value)
 }
 
 func (p *Projection) readHashes(in *input) (_ []wire.Hash, complete bool) {

@@ -154,6 +154,9 @@ func (p *pageReader) unpack(into *pageValues, leftUnpacked int, packed bool) (fi
 	if first, rest = page[:leftUnpacked], page[leftUnpacked:]; !packed {
 		return first, rest, nil
 	}
+	if len(rest) == 0 { // Spark's writer of version 2 doesn't pack the values of a page that has only nulls.
+		return first, nil, nil
+	}
 	into.page, err = codec.Decode(wire.Resized(into.page, int(p.header.UncompressedPageSize)), rest)
 	return first, slices.Clip(into.page), cutShort(err)
 }

@@ -185,3 +185,22 @@ func TestParquetHalvesTimesAndEmptyPages(t *testing.T) {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
+
+func TestAPageOfOnlyNullsNeedsNoBytes(t *testing.T) {
+	for _, codec := range []compress.Codec{&parquet.Snappy, &parquet.Gzip, &parquet.Zstd, &parquet.Lz4Raw} {
+		schema := parquet.NewSchema("e", parquet.Group{
+			"n": parquet.Int(64), "none": parquet.Optional(parquet.Int(64)), "text": parquet.Optional(parquet.Encoded(parquet.String(), &parquet.Plain)),
+		})
+		var data bytes.Buffer
+		w := parquet.NewWriter(&data, schema, parquet.DataPageVersion(2), parquet.Compression(omitsEmpty{codec}))
+		_, err := w.WriteRows([]parquet.Row{{parquet.Int64Value(7).Level(0, 0, 0), parquet.NullValue().Level(0, 0, 1), parquet.NullValue().Level(0, 0, 2)}})
+		if err := errors.Join(err, w.Close()); err != nil {
+			t.Fatal(err)
+		}
+		part := prepared(t, data.Bytes())
+		if diff := cmp.Diff([]string{`1 {"n":7,"none":null,"text":null}`}, objects(t, part)); diff != "" {
+			t.Errorf("with %v (-want +got):\n%s", codec, diff)
+		}
+		readsAsItsText(t, part, 1, "n", "none", "text")
+	}
+}

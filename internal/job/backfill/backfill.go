@@ -42,39 +42,45 @@ type Report struct {
 	Changes reconcile.Changes
 	// Settled counts the late events that no longer wait, because the archive stands for them.
 	Settled int64
+	// Supplied counts the events that the live job is to add to its open windows.
+	Supplied int64
 }
 
-// Check refuses a folder or a range that can't be backfilled.
-func Check(dir string, summary *folder.Summary, r folder.Range) error {
+// DeadPart gives the part of a range whose windows are dead. It refuses a folder that can't be backfilled, and a range with a window
+// that is alive, unless that ends by completable.
+func DeadPart(dir string, summary *folder.Summary, r folder.Range, completable settings.Instant) (folder.Range, error) {
 	p, err := plan.Of(summary.Settings)
 	if err != nil {
-		return err
+		return r, err
 	}
 	if summary.Kind == folder.KindIncremental {
-		return settings.Usage(fmt.Errorf("%s is kept from files, so it needs no backfill: add the archive to its input, and to compute all again give --full-refresh", dir))
+		return r, settings.Usage(fmt.Errorf("%s is kept from files, so it needs no backfill: add the archive to its input, and to compute all again give --full-refresh", dir))
 	}
 	if summary.Heals {
-		return settings.Usage(fmt.Errorf("the late records of %s must be replayed first: %s", dir, textfmt.Command("tidemark", "replay", dir)))
+		return r, settings.Usage(fmt.Errorf("the late records of %s must be replayed first: %s", dir, textfmt.Command("tidemark", "replay", dir)))
 	}
 	progress, err := folder.ProgressOf(summary)
 	if err != nil || summary.Kind != folder.KindLive {
-		return err
+		return r, err
 	}
 	if p.Grouped() && !progress.Ended {
-		return settings.Usage(fmt.Errorf("each key of %s has a watermark of its own, so no range of windows is dead for all keys; send the archive to the job's input", dir))
+		return r, settings.Usage(fmt.Errorf("each key of %s has a watermark of its own, so no range of windows is dead for all keys; send the archive to the job's input", dir))
 	}
 	if !progress.DeadBefore.Known {
-		return settings.Usage(fmt.Errorf("the job of %s has no watermark yet, so every window is still alive; backfill once it has read some events", dir))
+		return r, settings.Usage(fmt.Errorf("the job of %s has no watermark yet, so every window is still alive; backfill once it has read some events", dir))
 	}
-	latest, firstAliveEnd := progress.DeadBefore.Millis, progress.DeadBefore.Millis+1
-	if !p.Sessions() && !progress.Ended {
-		alive := p.Rules.Windows.Of(latest).From
-		latest, firstAliveEnd = p.Rules.Windows.At(alive-1).End, p.Rules.Windows.At(alive).End
+	dead, latest, firstRefused := progress.DeadBefore.Millis, progress.DeadBefore.Millis, progress.DeadBefore.Millis+1
+	if windows := p.Rules.Windows; !p.Sessions() && !progress.Ended {
+		refused := windows.Of(max(dead, completable.Or(dead))).From
+		latest, firstRefused = windows.At(refused-1).End, windows.At(refused).End
 	}
-	if r.Before.Millis >= firstAliveEnd {
-		return settings.Usage(fmt.Errorf("the range holds windows of %s that are still alive; the latest time that would do is --before %s", dir, timetext.FormatTime(latest)))
+	if r.Before.Millis >= firstRefused {
+		return r, settings.Usage(fmt.Errorf("the range holds windows of %s that are still alive; the latest time that would do is --before %s", dir, timetext.FormatTime(latest)))
 	}
-	return nil
+	if completable.Known {
+		r.Before.Millis = min(r.Before.Millis, dead)
+	}
+	return r, nil
 }
 
 // Do compares the archive with the folder, and commits the difference in one write.

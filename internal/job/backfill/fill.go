@@ -116,8 +116,8 @@ func (m *merger) turnTo(key []byte) {
 // holdsEvents notes a window that has some. The last of a key's such windows has them before the next one starts.
 func (m *merger) holdsEvents(window eventtime.Window) {
 	latest := window.End - 1
-	if m.plan.Rules.Windows.Kind() == eventtime.KindSliding {
-		latest = min(latest, window.Start+m.plan.Rules.Windows.Slide().Milliseconds()-1)
+	if windows := m.plan.Rules.Windows; windows.Kind() == eventtime.KindSliding {
+		latest = min(latest, windows.At(windows.Of(window.Start).To).Start-1)
 	}
 	m.filling.reach = min(latest+m.plan.Rules.Fill.Milliseconds(), eventtime.LatestTime)
 	if m.plan.Rules.Fill == eventtime.Unlimited {

@@ -114,3 +114,17 @@ func (t *tally) history() (h nowcast.History, columns []string) {
 	}
 	return h, columns
 }
+
+// wholeWindows gives, for each column, how many of the latest windows have no event from before it was added.
+func (t *tally) wholeWindows() []int {
+	windows := slices.Repeat([]int{nowcast.MostWindows}, len(t.set.Columns))
+	for n, cell := range t.cells {
+		_, tag := t.table.At(n)
+		for i, column := range t.set.Columns {
+			if column.Postdates(cell) {
+				windows[i] = min(windows[i], int(tag[0]))
+			}
+		}
+	}
+	return windows
+}

@@ -14,6 +14,7 @@ import (
 
 func (p *Plan) commit(ctx context.Context) (err error) {
 	p.Index.TimeUnits = p.Job.TimeUnits
+	p.nameCauses()
 	p.Index.Chunks = slices.DeleteFunc(p.Index.Chunks, func(c chunk) bool { return c.Dropped })
 	if p.Retain > 0 && !p.DryRun {
 		if err := p.retain(ctx); err != nil {
@@ -42,6 +43,23 @@ func (p *Plan) commit(ctx context.Context) (err error) {
 	tasks.Count(ctx, summary.Counts())
 	*p = Plan{Report: p.Report}
 	return nil
+}
+
+// nameCauses tells the run's own results which files it has taken events from or taken them back from, and which joins have changed.
+func (p *Plan) nameCauses() {
+	causes := p.JoinChanges
+	for i := range p.Index.Chunks {
+		c := &p.Index.Chunks[i]
+		if (c.New || c.Dropped || c.OldStatus != nil && c.OldRows == nil && (p.Job.Replay || p.Job.Schedule.Cursor != "")) && c.Times.Known {
+			causes = append(causes, folder.Cause{Name: c.Name, From: c.Times.Least, To: c.Times.Greatest})
+		}
+	}
+	text := folder.Causes(causes)
+	for i := range p.Results {
+		if p.Results[i].Commit == 0 {
+			p.Results[i].Causes = text
+		}
+	}
 }
 
 // compactResults leaves out the run's own files, which stay as they are for a warehouse to merge.

@@ -142,7 +142,8 @@ func (j *Job) goOnFrom(earlier *folder.Summary) (settings.Job, []string, error) 
 	if schedule.Cursor == settings.CollectorColumn && earlier.Schedule.Cursor == "" {
 		schedule.Cursor = ""
 	}
-	next, changes, err := plan.Continue(j.Settings, earlier.Settings, earlier.KeyFields())
+	mode := plan.Mode{Kind: plan.Incremental, Early: []string{schedule.Session, schedule.Cursor, schedule.Created, schedule.Sent}}
+	next, changes, err := plan.Continue(j.Settings, mode, earlier.Settings, earlier.KeyFields())
 	if err := errors.Join(append(settings.Differences(meaning(earlier.Schedule), meaning(schedule)), err)...); err != nil {
 		return next, nil, settings.MeaningError{Dir: j.Run.Dir, Cause: err, Remedy: "name another --out, or give --full-refresh to start again from the files that are in the input now"}
 	}

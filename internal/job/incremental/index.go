@@ -85,6 +85,8 @@ type chunk struct {
 	Cursors scan.TimeSpan   `json:"cursors"`
 	// GreatestDropped is the greatest time of the records that a join or the report dropped, which a fill goes up to as well.
 	GreatestDropped settings.Instant `json:"greatest_dropped,omitzero"`
+	// LastArrival is known if its rows have their arrivals.
+	LastArrival settings.Instant `json:"last_arrival,omitzero"`
 	// Waiting is the cursor times of the pending rows that a later range may take.
 	Waiting         scan.TimeSpan `json:"waiting,omitzero"`
 	FirstLateLoaded int64         `json:"first_late_loaded,omitempty"`
@@ -224,11 +226,12 @@ func (x *index) accounts() accounts {
 // count sets a summary's outcomes.
 func (x *index) count(s *folder.Summary) {
 	all := x.accounts()
-	s.LateSentExpired = x.Retired.Accounts.Counts[lateSent]
+	s.LateSentExpired, s.Arrivals = x.Retired.Accounts.Counts[lateSent], folder.Arrivals{}
 	for i := range x.Chunks {
 		if c := &x.Chunks[i]; c.Expired {
 			s.LateSentExpired += c.Counts[lateSent]
 		}
+		s.Arrivals.Add(folder.Arrivals{Last: x.Chunks[i].LastArrival})
 	}
 	counts := all.Counts
 	s.Tally, s.RejectedBy, s.Expired = all.Tally, all.RejectedBy, counts[expired]

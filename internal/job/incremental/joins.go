@@ -33,9 +33,14 @@ func (p *Plan) readSides(ctx context.Context, earlier *folder.Summary) error {
 		p.Sides, p.Job.Tables, changes = append(p.Sides, table.Side), append(p.Job.Tables, table.File.Path), append(changes, table.Changes...)
 		p.Job.JoinTables, p.Job.UnitBySize = append(p.Job.JoinTables, record.JoinTable{Self: table.Self}), table.Listing.UnitBySize
 		p.Job.Joined = append(p.Job.Joined, table.Joined...)
+		var changed scan.TimeSpan
 		_ = store.EachChange(table.Changes, func(c store.Change) { // They have just been written.
-			p.ChangedTimes.Join(scan.TimeSpan{Least: c.Times.Start, Greatest: c.Times.Last(), Known: true})
+			changed.Join(scan.TimeSpan{Least: c.Times.Start, Greatest: c.Times.Last(), Known: true})
 		})
+		p.ChangedTimes.Join(changed)
+		if changed.Known && p.Earlier != nil {
+			p.JoinChanges = append(p.JoinChanges, folder.Cause{Name: p.Job.Compiled.Joins[i].Input, From: changed.Least, To: changed.Greatest})
+		}
 		if p.Earlier != nil && table.IsFirst {
 			counts, retired := p.Earlier.Joins[p.Job.Compiled.Joins[i].Name], &p.Index.Retired.Accounts.Joins
 			retired.Joined, retired.Matched = counts.Matched+counts.Unmatched, append(retired.Matched, counts.Matched)

@@ -65,6 +65,7 @@ type Plan struct {
 	Sample            record.Sample
 	// ChangedTimes surrounds the events that the job's Changes may touch.
 	ChangedTimes scan.TimeSpan
+	JoinChanges  []folder.Cause
 	// Rejoined names a join's other input if the events must be read again for its change. JoinFiles is the joins' files, in a replay.
 	Rejoined  string
 	JoinFiles []folder.File

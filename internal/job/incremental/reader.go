@@ -263,6 +263,7 @@ func (r *chunkReader) keep(n int32) {
 		c.Times.Add(kept.Time)
 	}
 	c.Cursors.Add(kept.Cursor)
+	r.noteArrival(n)
 	if r.joined != nil {
 		r.joined.hold(chain.Projection, n, *kept)
 	} else {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/settings"
 	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
@@ -64,6 +65,8 @@ type row struct {
 	digest uint64
 	// excluded is noSession, lateSent or duplicate for a row that can't count, and else pending.
 	excluded status
+	// arrival is known if the job had a field for it when the row was read.
+	arrival settings.Instant
 	amendable
 }
 
@@ -88,8 +91,11 @@ func (w *rowsWriter) add(r *row) {
 	w.keys, w.ids = binary.LittleEndian.AppendUint64(w.keys, wire.HashOf(r.key).Lo), binary.LittleEndian.AppendUint64(w.ids, r.id.Lo|r.digest)
 	w.rest = binary.AppendVarint(binary.AppendVarint(w.rest, r.Cursor-w.cursor), r.Time-r.Cursor)
 	w.rest = binary.AppendUvarint(binary.AppendUvarint(w.rest, uint64(r.record-w.record)), uint64(r.line-w.line))
-	w.rest = binary.LittleEndian.AppendUint64(append(w.rest, byte(r.excluded)|r.flags()), r.id.Hi)
+	w.rest = binary.LittleEndian.AppendUint64(append(w.rest, byte(r.excluded)|r.flags()|bit(r.arrival.Known)*hasArrival), r.id.Hi)
 	w.rest = r.append(wire.AppendBytes(wire.AppendBytes(w.rest, r.key), r.values))
+	if r.arrival.Known {
+		w.rest = binary.AppendVarint(w.rest, r.arrival.Millis-r.Time)
+	}
 	w.cursor, w.record, w.line = r.Cursor, r.record, r.line
 }
 
@@ -139,11 +145,15 @@ func (s stored) each(visit func(i int, r *row, keyHash uint64) error) error {
 		r.Cursor += rest.Int()
 		r.Time, r.record, r.line = r.Cursor+rest.Int(), r.record+int64(rest.Uint()), r.line+int64(rest.Uint())
 		flags := rest.Uint()
-		r.excluded = status(flags &^ (hasAmendable | hasVersion))
+		r.excluded = status(flags &^ (hasArrival | hasAmendable | hasVersion))
 		r.id = wire.Hash{Hi: rest.Fixed(), Lo: binary.LittleEndian.Uint64(s.data[columnWidth*(n+i):])}
 		r.key, r.values, r.digest = rest.Bytes(), rest.Bytes(), 0
 		if r.present || flags >= hasAmendable {
 			r.amendable = readAmendable(&rest, flags)
+		}
+		r.arrival = settings.Instant{}
+		if flags&hasArrival != 0 {
+			r.arrival = settings.At(r.Time + rest.Int())
 		}
 		if r.id.Hi == 0 {
 			r.id.Lo, r.digest = 0, r.id.Lo

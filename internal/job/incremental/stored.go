@@ -48,7 +48,7 @@ type amendable struct {
 }
 
 // These are added to the byte of a row's exclusion.
-const hasAmendable, hasVersion = 0x20, 0x40
+const hasArrival, hasAmendable, hasVersion = 0x10, 0x20, 0x40
 
 func (a *amendable) flags() byte {
 	return bit(a.present)*hasAmendable | bit(a.version != nil)*hasVersion

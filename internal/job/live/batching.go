@@ -59,6 +59,9 @@ type batching struct {
 
 // listen reads for a moment, and ends the batch if it is time to.
 func (r *reader) listen(ctx context.Context, emit unbounded.Emit) error {
+	if err := r.lookAtOpening(ctx); err != nil {
+		return err
+	}
 	before := r.count
 	paused, err := r.read(ctx)
 	if err != nil || !r.batchIsDue(r.count == before) {
@@ -110,7 +113,7 @@ func (r *reader) hasNews(m journal.Header, status stream.Status) bool {
 	closesWindows := r.progress.Batch == r.writer.Last.Number && m.Watermark >= r.progress.Due.Or(eventtime.EndOfTime)
 	switch {
 	case r.cutAt.IsZero(): // It is the first.
-	case m.Early, r.owesPanes, r.others != nil && r.others.HasNews():
+	case m.Early, r.fresh != nil, r.owesPanes, r.others != nil && r.others.HasNews():
 	case m.Checkpoint && r.writer.Unsaved:
 	case m.Watermark > r.writer.Last.Watermark && (!status.Idle || closesWindows || overdue || status.Ended):
 	case status.Condition != r.reported.Condition || status.Warnings != nil:
@@ -162,7 +165,7 @@ func (r *reader) plan(paused bool) []stream.Range {
 func (r *reader) header(status stream.Status) journal.Header {
 	m := journal.Header{
 		Number: r.writer.Last.Number + 1, Watermark: max(r.writer.Last.Watermark, r.rules.Watermark(status.Latest)), Frontier: max(r.writer.Last.Frontier, status.Frontier),
-		Early:      r.Early > 0 && !r.earlyAt.IsZero() && !time.Now().Before(r.earlyAt),
+		Early:      r.Early > 0 && (r.fresh != nil || !r.earlyAt.IsZero() && !time.Now().Before(r.earlyAt)),
 		Checkpoint: r.writer.Grown >= max(leastJournal, r.writer.CheckpointSize),
 	}
 	if r.log != nil {
@@ -194,6 +197,10 @@ func (r *reader) cut(ctx context.Context, m journal.Header, status stream.Status
 	}
 	out := r.decoder.out
 	own.Condition, own.Backlog, own.Notes.Warnings = &status.Condition, status.Backlog, status.Warnings
+	own.Opening.Supplied, r.fresh = r.fresh, nil
+	if planner, plans := r.source.(*stream.Planner); plans {
+		own.Opening.Skipped = planner.StartedLate()
+	}
 	var others []byte
 	if r.others != nil {
 		others = r.cutOthers(m.Number, &own)
@@ -205,7 +212,7 @@ func (r *reader) cut(ctx context.Context, m journal.Header, status stream.Status
 		orders[to] = append(orders[to], one)
 	}
 	for to, ranges := range orders {
-		out.add(to, kindFetch, wire.Encode(fetchOrder{time.Now().UnixMilli(), ranges}))
+		out.add(to, kindFetch, wire.Encode(fetchOrder{time.Now().UnixMilli(), ranges, r.decoder.recordsUntil}))
 	}
 	b := journal.Batch{Mark: m, Position: r.source.Position(), Others: others, Blocks: out, Ranges: len(ranges)}
 	if err := r.writer.Append(ctx, b, r.source.Acknowledge, emit); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/settings"
 )
 
 // A kind says what an item is. Journals and runners' state hold items, so a change to one's encoding needs a new kind.
@@ -34,6 +35,8 @@ const (
 	kindStored
 	kindRecord
 	kindMarks
+	// A supplied item is a combined one from a backfill. It isn't counted as read, and it leaves dead windows alone.
+	kindSupplied
 )
 
 // eachItem calls visit for the items of a block. A block is items end to end, so two blocks joined are a block.
@@ -41,7 +44,7 @@ func eachItem(block []byte, visit func(kind kind, body []byte) error) error {
 	r := wire.NewReader(block)
 	for r.More() {
 		kind, body := kind(r.Uint()), r.Bytes()
-		if r.Err() != nil || kind < kindEvent || kind > kindMarks {
+		if r.Err() != nil || kind < kindEvent || kind > kindSupplied {
 			return fmt.Errorf("a block of the live job is damaged, or from a newer Tidemark: it has an item of kind %d", kind)
 		}
 		if err := visit(kind, body); err != nil {
@@ -79,6 +82,8 @@ func (o outbox) send(emit core.Emit) {
 // An event is a decoded message.
 type event struct {
 	Time, Arrival int64
+	// Stated is the arrival in the record's own field, of an event that isn't Ordered and so has the service's as its Arrival.
+	Stated settings.Instant
 	// Message stands for the subscription and the message id. ID is zero if the event has none.
 	Message, ID wire.Hash
 	// Attributes is a JSON object, or empty.
@@ -98,6 +103,8 @@ func (e *event) append(dst []byte) []byte {
 	}
 	if e.Ordered {
 		dst = wire.AppendBytes(binary.AppendVarint(binary.AppendVarint(dst, e.Watermark), e.Sequence), e.Source)
+	} else if e.Stated.Known {
+		dst = binary.AppendVarint(dst, e.Stated.Millis)
 	}
 	return dst
 }
@@ -108,8 +115,13 @@ func readEvent(body []byte) (event, error) {
 		Time: r.Int(), Arrival: r.Int(), Message: r.Hash(), ID: r.Hash(),
 		MessageID: r.Bytes(), Key: r.Bytes(), Values: r.Bytes(), Raw: r.Bytes(), Attributes: r.Bytes(), Watermark: eventtime.BeginningOfTime,
 	}
-	if r.More() {
-		e.Ordered, e.Watermark, e.Sequence, e.Source = true, r.Int(), r.Int(), r.Bytes()
+	if !r.More() {
+		return e, r.Err()
+	}
+	if first := r.Int(); r.More() {
+		e.Ordered, e.Watermark, e.Sequence, e.Source = true, first, r.Int(), r.Bytes()
+	} else {
+		e.Stated = settings.At(first)
 	}
 	return e, r.Err()
 }

@@ -63,7 +63,10 @@ func (c *committer) commit(ctx context.Context, ch change, checkpoint bool, admi
 	if err != nil {
 		return err
 	}
-	var committed folder.Progress
+	var (
+		committed folder.Progress
+		unused    []folder.File
+	)
 	summary, err := c.update(ctx, func(summary *folder.Summary, progress *folder.Progress) error {
 		if err := admit(progress, instant(c.deadBefore(ch.Watermark, all))); err != nil {
 			return err
@@ -101,6 +104,10 @@ func (c *committer) commit(ctx context.Context, ch change, checkpoint bool, admi
 			c.alive.Record(recomputed, progress)
 			r.Store.Commit(summary, progress.Store.Sides, c.compiled.Joins, holdings(r.Gauges))
 		}
+		unused = nil
+		if dropped := append(c.commitArrivals(summary, r.Arrivals.Arrivals), c.commitOpening(summary, progress, r.Opening)...); dropped != nil {
+			unused = progress.Retire(dropped, time.Now())
+		}
 		c.dateRejected(summary, *progress)
 		c.noteRecent(summary, progress, r.Times, time.Now())
 		committed = *progress
@@ -118,6 +125,9 @@ func (c *committer) commit(ctx context.Context, ch change, checkpoint bool, admi
 		lastCommits.Store(c.Run.ID, committed)
 		c.announcer.announce(ctx, c.parsedJob, committed.Offsets, checkpoint || committed.Ended)
 		err = c.show(ctx, &c.publisher, summary, r.Files)
+		if err == nil && unused != nil {
+			_, err = c.Run.RemoveUnlisted(ctx, unused)
+		}
 	}
 	if err != nil {
 		return err

@@ -41,6 +41,11 @@ type decoder struct {
 	// combiner is nil unless timely events can be added up here, so that one item for each key and window is sent on.
 	combiner *core.Combiner[*aggregate.Accumulator]
 	arena    *aggregate.Arena
+	// arrivals is nil unless the job keeps a record of them here. LastStep is that of the last arrival.
+	arrivals *arrivalRecorder
+	lastStep eventtime.Window
+	// recordsUntil is the time before which events go into the record of the job's opening.
+	recordsUntil settings.Instant
 	// sequence counts the messages since begin.
 	sequence int64
 	// longestJump and ambiguous are what the notes have said already.
@@ -72,6 +77,9 @@ func newDecoder(job Job, storing *storing) (d *decoder, err error) {
 		return nil, err
 	}
 	d.picker, d.fold.Set = stream.NewPicker(d.fields), d.Set
+	if !d.deduplicates() {
+		d.arrivals = d.newArrivalRecorder()
+	}
 	if d.combines() {
 		d.combiner, d.arena = &core.Combiner[*aggregate.Accumulator]{Fold: &d.fold}, d.Set.NewArena()
 		d.combiner.Reset(d.rules, d.arena)
@@ -102,8 +110,13 @@ func (d *decoder) add(b *stream.Batch) {
 	if d.scrubber != nil {
 		d.dropForgotten()
 	}
+	d.noteOpening(b)
 	d.stamp(b)
 	d.skipOthers(b)
+	if d.estimable {
+		d.noteArrivals()
+		d.arrivals.record(events, events.Arrival, d.fold.Values)
+	}
 	if d.compiled.Stores() {
 		d.takeStored(b, picked)
 	}
@@ -248,6 +261,9 @@ func (d *decoder) completeLate(b *stream.Batch, row int32, e *event) {
 	}
 	m := b.Message(row)
 	if !b.Ordered {
+		if d.estimable && e.Arrival != m.Arrival {
+			e.Stated = settings.At(e.Arrival)
+		}
 		e.Arrival = m.Arrival
 	}
 	d.keepRecord(m, row, e)
@@ -322,6 +338,7 @@ func (d *decoder) finish() (report, error) {
 	for _, side := range d.ownSides {
 		d.report.Store.Add(side.Finish())
 	}
+	d.arrivals.finish(&d.report.Arrivals)
 	d.report.Store.CountMatches(d.records.Projection)
 	r := d.report
 	r.Greatest, r.Notes.Presence, d.greatest = d.greatest, d.presence.finish(d.records.Projection), settings.Instant{}

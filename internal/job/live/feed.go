@@ -26,6 +26,8 @@ type place struct {
 type eventFeed struct {
 	*core.Feed[item]
 	take func(*core.Events) error
+	// stated has each row's arrival as its record has it.
+	stated [core.FeedRows]int64
 	// queued has the items that wait to be put in order, and places is what is sorted.
 	queued []item
 	places []place
@@ -61,6 +63,7 @@ func (s *machineBase) endFeed() error {
 func (f *eventFeed) add(kind kind, body []byte, e *event) {
 	row := f.Add(e.Key, e.Time, e.Watermark, item{kind, body, e.Values})
 	f.ID[row], f.Arrival[row], f.Own[row], f.Unchecked[row] = e.ID, e.Arrival, e.Ordered, kind == kindUnchecked
+	f.stated[row] = e.Stated.Or(e.Arrival)
 }
 
 // queue is add for an ordered event that is to be taken in its input's order.

@@ -58,7 +58,7 @@ func (s *scrubber) block(block []byte) (_ []byte, changed int64, err error) {
 	err = eachItem(block, func(kind kind, body []byte) (err error) {
 		scrubbed := body
 		switch kind {
-		case kindEvent, kindCombined, kindRejected, kindUnchecked:
+		case kindEvent, kindCombined, kindSupplied, kindRejected, kindUnchecked:
 			scrubbed, err = s.event(kind, body)
 		case kindStored:
 			scrubbed, err = s.storedEvent(body)
@@ -93,7 +93,7 @@ func (s *scrubber) event(kind kind, body []byte) ([]byte, error) {
 		return nil, nil
 	}
 	var changed bool
-	if kind == kindCombined {
+	if kind == kindCombined || kind == kindSupplied {
 		e.Values, changed, err = s.Blank.Encoded(e.Values)
 	} else {
 		e.Values, changed = s.Blank.Values(e.Values)

@@ -1,7 +1,11 @@
 package live
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
@@ -47,4 +51,47 @@ func noteStall(p *folder.Progress, watermark int64, read bool) {
 	if read {
 		p.ReadAt = now
 	}
+}
+
+// Note says what holds a job's watermark back, and what to do about it. Silent says that nothing has been read for a while.
+func Note(summary *folder.Summary, p folder.Progress, silent bool) string {
+	return cmp.Or(joinNote(summary, p), sourceNote(p, silent))
+}
+
+// joinNote tells of a table that can't be read, or of the other input that holds the watermark.
+func joinNote(summary *folder.Summary, p folder.Progress) (note string) {
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(summary.Joins))) {
+		switch j := summary.Joins[name]; {
+		case p.Hold == stream.Connecting || p.Ended:
+		case j.Fault != "":
+			return "alarm, while the job goes on with the last version that it could read: " + strings.ReplaceAll(j.Fault, "\n", "; ")
+		case j.Holds && j.Held > 0 && p.Backlog <= 0 && !p.Idle:
+			note = "the watermark waits for the join " + name + "; --idle-after leaves a silent input out"
+		}
+	}
+	return note
+}
+
+func sourceNote(p folder.Progress, silent bool) string {
+	switch {
+	case p.Hold == stream.Connecting:
+		return "connecting to " + p.Detail
+	case p.Hold == stream.Paused:
+		return "reading is paused to save memory, while the watermark waits for " + p.Behind + "; --idle-after leaves it out"
+	case p.Hold == stream.LookBack:
+		return stream.HoldNotes[p.Hold] + "; --settle sets another time"
+	case p.Hold != "":
+		return stream.HoldNotes[p.Hold]
+	case p.Idle:
+		return "idle, so time moves the watermark"
+	case p.LeftOut != "":
+		return p.LeftOut + " has had no event that counts, so the watermark leaves it out"
+	case !p.Journaled || p.Open == 0:
+		return ""
+	case p.Behind != "":
+		return "the watermark waits for " + p.Behind + "; --idle-after leaves a silent one out"
+	case silent:
+		return "no newer event has come to close the last window; --idle-after lets time close it"
+	}
+	return ""
 }

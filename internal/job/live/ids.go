@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/aggregate"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
@@ -32,10 +33,13 @@ type idMachine struct {
 	versions *stored.Versions
 	// held is the number of ids that was last reported.
 	held int64
+	// arrivals is nil unless the job keeps a record of them. Values has those of the rows that it takes.
+	arrivals *arrivalRecorder
+	values   aggregate.Encoded
 }
 
 func newIDMachine(s *machineBase) *idMachine {
-	m := &idMachine{machineBase: s, IDs: core.NewEventIDs(s.rules), messages: core.NewIDs(s.messageHorizon())}
+	m := &idMachine{machineBase: s, IDs: core.NewEventIDs(s.rules), messages: core.NewIDs(s.messageHorizon()), arrivals: s.newArrivalRecorder()}
 	if s.compiled.Amends() {
 		m.versions = stored.NewVersions(s.storing.Shard)
 	}
@@ -53,6 +57,7 @@ func (m *idMachine) state() core.State {
 func (m *idMachine) Apply(step core.Step, emit core.Emit) error {
 	marks := m.host().idMarks(step, m.IDs)
 	err := core.RunStep(m, marks, func() error { return m.read(step, marks.Frontier) })
+	m.arrivals.finish(&m.report.Arrivals)
 	m.messages.Forget(marks.Frontier)
 	held := int64(m.Len() + m.messages.Len())
 	if m.versions != nil {
@@ -102,6 +107,13 @@ func (m *idMachine) check(events *core.Events) error {
 	}
 	duplicates := int64(all - len(events.Rows))
 	m.report.Tally.Add(folder.Tally{Read: duplicates, Duplicate: duplicates})
+	if m.arrivals != nil {
+		m.values.Reset(core.FeedRows)
+		for _, row := range events.Rows {
+			m.values.Set(row, m.feed.Payload[row].values)
+		}
+		m.arrivals.record(events, m.feed.stated[:], &m.values)
+	}
 	for _, row := range events.Rows {
 		item, kind := &m.feed.Payload[row], kindEvent
 		if item.kind == kindStored {

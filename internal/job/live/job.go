@@ -57,6 +57,8 @@ type Job struct {
 	// Sides has the kind of each join's other input, and Replaced is as in a [sides.Job].
 	Sides    []folder.Side `json:",omitempty"`
 	Replaced string        `json:",omitempty"`
+	// JoinsOthers says that other reports have taken messages from its subscription before it was made.
+	JoinsOthers bool `json:",omitempty"`
 	// Settles makes the job only go through its journal, and stop with a checkpoint.
 	Settles bool `json:",omitempty"`
 	// Retain is 0 to keep everything. Forgotten is as in the summary when the job starts.
@@ -72,8 +74,9 @@ type parsedJob struct {
 	// rules is the plan's, with what only a stream has.
 	rules windowing.Rules
 	// spread is used if spreads is set. A key's sessions must be in one place, so they are never spread.
-	spread  aggregate.Spread
-	spreads bool
+	spread    aggregate.Spread
+	spreads   bool
+	estimable bool
 	// log is the source, if that is one.
 	log stream.Log
 }
@@ -88,6 +91,7 @@ func (j Job) parse() (job parsedJob, err error) {
 	job.rules.Horizon = cmp.Or(j.Horizon, eventtime.DefaultHorizon)
 	job.spread, job.spreads = job.Set.Spread()
 	job.spreads = job.spreads && !job.compiled.Sessions() && !job.compiled.Grouped()
+	job.estimable = job.compiled.Estimable()
 	source, err := j.Source()
 	job.log, _ = source.(stream.Log)
 	return job, err

@@ -59,7 +59,7 @@ func (j *Job) Adopt(ctx context.Context, overwrite, update bool) (Adoption, erro
 
 // resume leaves the job as it is if it fails.
 func (j *Job) resume(summary *folder.Summary, progress folder.Progress, update bool) (Adoption, error) {
-	next, changes, err := plan.Continue(j.Settings, summary.Settings, summary.KeyFields())
+	next, changes, err := plan.Continue(j.Settings, plan.Mode{Kind: plan.Live}, summary.Settings, summary.KeyFields())
 	horizon, shards := cmp.Or(time.Duration(progress.Horizon), j.Horizon), cmp.Or(j.Shards, progress.Shards)
 	changes = slices.Concat(changes, settings.Retuned("horizon", settings.Duration(horizon), settings.Duration(j.Horizon)), settings.Retuned("shards", progress.Shards, shards))
 	stored, _ := jobOf(j.Run.Dir, summary, progress).parse() // Nothing that is asked of it needs a source.

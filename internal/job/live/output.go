@@ -58,6 +58,6 @@ func (j Job) firstSummary() *folder.Summary {
 		Backlog: -1, Horizon: settings.Duration(j.Horizon), Store: store,
 	})
 	return &folder.Summary{
-		Kind: folder.KindLive, Inputs: j.Inputs, Settings: j.Settings, Verdicts: new(folder.Verdicts), Forgotten: j.Forgotten, Live: live,
+		Kind: folder.KindLive, Inputs: j.Inputs, Settings: j.Settings, Verdicts: new(folder.Verdicts), Forgotten: j.Forgotten, Live: live, Opening: new(folder.Opening),
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/outage"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/core"
+	"github.com/tidemark-stream/tidemark/internal/settings"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 	"github.com/tidemark-stream/tidemark/internal/stream/journal"
 )
@@ -17,6 +18,8 @@ type fetchOrder struct {
 	// Now is the clock of the future guard, so that a second reading rejects the same records.
 	Now    int64
 	Ranges []stream.Range
+	// RecordsUntil is as in a decoder.
+	RecordsUntil settings.Instant
 }
 
 // readShard gives the shard of the read stage that has a partition. Folders depend on its answers.
@@ -50,6 +53,7 @@ func (m *readMachine) Apply(step core.Step, emit core.Emit) error {
 			return err
 		}
 		m.decoder.begin(order.Now, step.Watermark)
+		m.decoder.recordsUntil = order.RecordsUntil
 		if m.storing != nil {
 			if err := m.decoder.beginStored(m.ctx); err != nil {
 				return err

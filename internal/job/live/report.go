@@ -67,6 +67,9 @@ type report struct {
 	Piles [fileKinds]buffer // The buffers, under the name that running jobs have stored them by.
 	// IDs holds stored ids. Gob fixes the length of Piles.
 	IDs buffer
+	// Arrivals is of a job that can be estimated.
+	Arrivals arrivalsReport
+	Opening  openingReport
 	// Store is of a job that stores its events.
 	Store sides.Report
 	// Gauges holds the latest of each shard that has windows.
@@ -93,7 +96,8 @@ type readOffset struct {
 }
 
 func (r *report) isEmpty() bool {
-	hasRecords := r.IDs.Records > 0 || slices.ContainsFunc(r.Piles[:], func(p buffer) bool { return p.Records > 0 })
+	hasRecords := r.IDs.Records > 0 || r.Opening.Supplied != nil || r.Opening.First.Known || r.Opening.Events.Records > 0 ||
+		r.Arrivals.Pooled.Records > 0 || r.Arrivals.Last.Known || slices.ContainsFunc(r.Piles[:], func(p buffer) bool { return p.Records > 0 })
 	return r.Tally.Read == 0 && !hasRecords && r.Files == nil && r.Gauges == nil && r.Offsets == nil && r.Times == nil && r.Store.IsEmpty()
 }
 
@@ -176,6 +180,8 @@ func (r *report) add(other report) {
 		r.Piles[i].add(p)
 	}
 	r.IDs.add(other.IDs)
+	r.Opening.add(other.Opening)
+	r.Arrivals.add(other.Arrivals)
 	r.Store.Add(other.Store)
 	for id, g := range other.Gauges {
 		if r.Gauges == nil {
@@ -203,12 +209,23 @@ func (r *report) flush(ctx context.Context, job *parsedJob, least int) error {
 		file.Waits = fileKind(i) == fileLateWaiting
 		r.Files, r.Piles[i] = append(r.Files, file), buffer{}
 	}
-	if r.IDs.Records == 0 || len(r.IDs.Data) < least {
-		return nil
+	for _, state := range []struct {
+		*buffer
+		extension string
+	}{
+		{&r.IDs, folder.IDsExtension}, {&r.Opening.Events, folder.OpeningExtension},
+		{&r.Arrivals.Pooled, folder.PooledArrivalsExtension}, {&r.Arrivals.Keyed, folder.KeyedArrivalsExtension},
+	} {
+		if state.Records == 0 || len(state.Data) < least {
+			continue
+		}
+		file, err := state.write(run.WithOwnName().CreateNamed(ctx, folder.State, 0, state.extension))
+		if err != nil {
+			return err
+		}
+		r.Files, *state.buffer = append(r.Files, file), buffer{}
 	}
-	file, err := r.IDs.write(run.WithOwnName().CreateNamed(ctx, folder.State, 0, folder.IDsExtension))
-	r.Files, r.IDs = append(r.Files, file), buffer{}
-	return err
+	return nil
 }
 
 func (p *buffer) write(w *folder.Writer) (folder.File, error) {

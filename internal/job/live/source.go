@@ -29,6 +29,7 @@ const (
 type reader struct {
 	parsedJob
 	batching
+	supplying
 	writer journal.Writer
 	source stream.Reader
 	// others is nil unless the job stores its events.
@@ -118,6 +119,7 @@ func (r *reader) recover(ctx context.Context) (last journal.Batch, _ error) {
 	if last, err = r.writer.Recover(ctx); err != nil {
 		return last, err
 	}
+	r.opening, r.firstOwn = summary.Opening, last.Mark.Number+1
 	if err := r.showAgain(ctx, summary, r.progress.Unprinted); err != nil {
 		return last, err
 	}

@@ -171,7 +171,7 @@ func (s *machineBase) each(step core.Step, take func(kind, []byte) error) error 
 	return eachItem(step.Block, func(kind kind, body []byte) error {
 		switch {
 		case kind == kindMarks:
-		case kind == kindReport, kind == kindGreatest && s.id.Stage != stageWindows, kind == kindRecord && s.id.Stage == stageRead:
+		case kind == kindReport, (kind == kindGreatest || kind == kindSupplied) && s.id.Stage != stageWindows, kind == kindRecord && s.id.Stage == stageRead:
 			s.out.addAny(s.id.Shard, kind, body)
 		default:
 			return take(kind, body)

@@ -93,7 +93,7 @@ func (m *windowMachine) count(into *aggregate.Portable, row int32) *aggregate.Po
 	item := &m.feed.Payload[row]
 	acc := m.open(into)
 	before := acc.Count
-	if item.kind == kindCombined {
+	if item.kind == kindCombined || item.kind == kindSupplied {
 		r := wire.NewReader(item.values)
 		m.Set.Read(&r, acc)
 		m.err = cmp.Or(m.err, r.Err())
@@ -106,6 +106,9 @@ func (m *windowMachine) count(into *aggregate.Portable, row int32) *aggregate.Po
 
 func (m *windowMachine) judged(row int32, verdict windowing.Verdict) {
 	item := &m.feed.Payload[row]
+	if item.kind == kindSupplied {
+		return
+	}
 	if item.kind == kindCombined {
 		m.report.Tally.Read, m.report.Verdicts.OnTime = m.report.Tally.Read+m.counted, m.report.Verdicts.OnTime+m.counted
 		return

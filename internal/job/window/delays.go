@@ -98,7 +98,7 @@ func (r *delayRecorder) finish(ctx context.Context, w *folder.Writer) (recordedD
 		encoded = r.arena.Append(encoded[:0], *r.At(n))
 		w.WriteDelay(folder.Delay{Key: key, Newest: tag[0] / nowcast.MostWindows, Oldest: tag[0] % nowcast.MostWindows, Step: tag[1], Accumulator: encoded})
 	}
-	r.overdue.AddZeros(r.timely)
+	r.overdue.AddMany(0, r.timely)
 	tasks.Yield(ctx)
 	files, err := folder.Close(w)
 	return recordedDelays{files, r.overdue}, err

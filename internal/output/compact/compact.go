@@ -19,6 +19,9 @@ func join(ctx context.Context, run folder.Run, summary *folder.Summary, shard in
 	if files[0].In(folder.Results) {
 		return results.Compact(ctx, run, summary, files)
 	}
+	if files[0].HoldsArrivals() {
+		return joinArrivals(ctx, run, summary, shard, files)
+	}
 	if !files[0].IsSegment() {
 		return run.Join(ctx, shard, files)
 	}

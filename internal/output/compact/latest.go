@@ -75,8 +75,8 @@ func due(all []folder.File, retain time.Duration) []folder.File {
 			longest = g
 		}
 	}
-	// A segment has to be made anew, and large ones are few enough as they are.
-	halfFull := len(longest.files) > 1 && longest.bytes > fullFile/2 && (!longest.files[0].IsSegment() || len(longest.files) >= JoinAt/2)
+	// A segment or a record of arrivals has to be made anew, and large ones are few enough as they are.
+	halfFull := len(longest.files) > 1 && longest.bytes > fullFile/2 && (!longest.files[0].IsSegment() && !longest.files[0].HoldsArrivals() || len(longest.files) >= JoinAt/2)
 	if len(longest.files) < JoinAt && !halfFull {
 		return nil
 	}

@@ -124,6 +124,8 @@ func Files(ctx context.Context, run folder.Run, summary *folder.Summary) (erased
 			err = r.states(ctx, &erased.Stored, match)
 		case r.file.HoldsDelays():
 			err = r.delays(ctx, &erased.Stored, match.Key)
+		case r.file.Holds(folder.KeyedArrivalsExtension):
+			err = r.arrivals(ctx, &erased.Stored, match.Key)
 		}
 	}
 	summary.Files = slices.DeleteFunc(summary.Files, func(file folder.File) bool { return file.Path == "" })
@@ -212,6 +214,21 @@ func (r rewriter) delays(ctx context.Context, erased *int64, matches func(key []
 			*erased++
 		} else {
 			w.WriteDelay(d)
+		}
+		return nil
+	})
+	return r.finish(w, *erased > before, err)
+}
+
+func (r rewriter) arrivals(ctx context.Context, erased *int64, matches func(key []byte) bool) error {
+	w, before := r.create(ctx, folder.State), *erased
+	defer w.Discard()
+	err := folder.EachArrival(ctx, r.run.Dir, *r.file, func(a folder.Arrival) error {
+		if matches(a.Key) {
+			*erased++
+		} else {
+			w.Buffer = a.Append(w.Buffer)
+			w.WroteAbout(r.file.Bounds())
 		}
 		return nil
 	})

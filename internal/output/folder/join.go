@@ -22,6 +22,9 @@ const RetentionSteps = 8
 // stay for good, and so does all else with a retention of 0.
 func ClassOf(file File, retain time.Duration) Class {
 	c := Class{area: file.Area(), extension: path.Ext(file.Path), input: file.Input, replayed: file.Replayed, waits: file.Waits, expired: file.Expired}
+	if file.Holds(SupplyExtension) { // A job knows it by its name.
+		c.extension = file.Path
+	}
 	if retain > 0 && c.area != Results {
 		c.period = file.To.Millis / max(1, retain.Milliseconds()/RetentionSteps)
 	}

@@ -83,7 +83,7 @@ func (r Run) Commit(ctx context.Context, change func(current *Summary) (*Summary
 				return nil, err
 			}
 		}
-		generation, stamps, identity := r.Generation, committed.stamps(), committed.identity()
+		generation, stamps, identity, findings := r.Generation, committed.stamps(), committed.identity(), committed.findings()
 		if committed != nil && committed.Run == r.ID && committed.Generation >= generation && r.Role != RoleLive {
 			return nil, errCommitted // by an earlier try of this step
 		} else if committed != nil {
@@ -97,6 +97,9 @@ func (r Run) Commit(ctx context.Context, change func(current *Summary) (*Summary
 		committed.inherit(identity, now)
 		if !r.KeepsCommitTime {
 			committed.stamp(stamps, now)
+		}
+		if err := committed.keepFindings(ctx, r.Dir, findings, stamps); err != nil {
+			return nil, err
 		}
 		if committed.Files == nil {
 			committed.Files = []File{}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/settings"
@@ -131,10 +132,8 @@ func (s *Scanned) Ambiguities(zone string) (warnings []string) {
 
 // DateWarnings tells of dates with no time, if midnight in their zone need not be where the job's days start.
 func (s *Scanned) DateWarnings(job settings.Job) []string {
-	kind, windowZone, _ := strings.Cut(job.Window, ":")
-	if !slices.Contains([]string{"day", "week", "month"}, strings.ToLower(kind)) || windowZone == "" {
-		windowZone = "UTC"
-	}
+	windows, _ := eventtime.ParseWindows(job.Window) // With none, there is no warning.
+	windowZone := windows.Zone().String()
 	zone := cmp.Or(job.TimeZone, "UTC")
 	if s.BareDate == "" || job.Window == "" || strings.EqualFold(zone, windowZone) && job.Offset == 0 {
 		return nil

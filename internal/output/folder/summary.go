@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
@@ -103,6 +104,16 @@ type Summary struct {
 	Forgotten Erasures `json:"forgotten,omitempty"`
 	// Delays is set if the files include a record of delays.
 	Delays *Delays `json:"delays,omitempty"`
+	// Arrivals is set if a live or incremental job knows when its events arrived.
+	Arrivals Arrivals `json:"arrivals,omitzero"`
+	// Opening is nil unless it is a live folder that was made in format 4.
+	Opening *Opening `json:"opening,omitempty"`
+	// OfTimes says, for each min and max that has had a value, whether that was a time.
+	OfTimes map[string]bool `json:"of_times,omitempty"`
+	// LastEventAt is the real time of the last commit that brought an event, or else of the first. LastRecordAt is that of the
+	// last that brought a record, whatever became of it.
+	LastEventAt  settings.Instant `json:"last_event_at,omitzero"`
+	LastRecordAt settings.Instant `json:"last_record_at,omitzero"`
 	// Live is what a live run needs to resume.
 	Live json.RawMessage `json:"live,omitempty"`
 
@@ -285,6 +296,8 @@ type File struct {
 	To   settings.Instant `json:"to,omitzero"`
 	// Input names the join whose late or rejected records it holds.
 	Input string `json:"input,omitempty"`
+	// Causes has, for the results of a run on files, what that run took in. See [Causes].
+	Causes string `json:"causes,omitempty"`
 	// Replayed marks a file of late events that are now in the results.
 	Replayed bool `json:"replayed,omitempty"`
 	// In a live folder, Waits marks a file of late events whose windows weren't dead
@@ -333,6 +346,18 @@ func (s *Summary) FilesIn(area Area) (files []File) {
 		}
 	}
 	return files
+}
+
+// Drop takes some files out of the list, and gives them.
+func (s *Summary) Drop(drops func(File) bool) (dropped []File) {
+	s.Files = slices.DeleteFunc(s.Files, func(file File) bool {
+		if drops(file) {
+			dropped = append(dropped, file)
+			return true
+		}
+		return false
+	})
+	return dropped
 }
 
 // ErrNoSummary reports a folder in which no run has committed.

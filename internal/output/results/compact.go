@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/base/jsonfields"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 )
 
@@ -67,7 +68,11 @@ func sortMemoryFor(files []folder.File) int {
 // appendStamped leaves the object open.
 func (p *Pane) appendStamped(dst []byte) []byte {
 	dst = strconv.AppendInt(append(append(dst, p.line[:len(p.line)-1]...), `,"commit":`...), int64(p.Commit), 10)
-	return append(append(append(dst, `,"committed_at":"`...), p.CommittedAt.String()...), '"')
+	dst = append(append(append(dst, `,"committed_at":"`...), p.CommittedAt.String()...), '"')
+	if p.Cause != "" {
+		dst = jsonfields.AppendString(append(dst, `,"cause":`...), p.Cause)
+	}
+	return dst
 }
 
 // Due gives the index of the first of the latest files that are worth compacting, or len(files) if none are. That is

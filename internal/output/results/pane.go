@@ -7,12 +7,16 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"slices"
+	"strconv"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
+	"github.com/tidemark-stream/tidemark/internal/aggregate"
+	"github.com/tidemark-stream/tidemark/internal/base/jsonfields"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/settings"
+	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
 // A Pane is a line of results/.
@@ -26,6 +30,8 @@ type Pane struct {
 	// Commit is the number of the commit that brought the pane.
 	Commit      int
 	CommittedAt settings.Instant
+	// Cause names the files that a run on files took in for the pane's window.
+	Cause string
 
 	values []byte
 	// line is the pane as it was first written. Only a compaction keeps it.
@@ -90,7 +96,7 @@ func (p *Pane) append(dst []byte) []byte {
 	for _, n := range [...]int64{flags, p.Window.Start, p.Window.End - p.Window.Start, int64(p.Revision), int64(p.Commit), p.CommittedAt.Millis} {
 		dst = binary.AppendVarint(dst, n)
 	}
-	return wire.AppendBytes(wire.AppendBytes(wire.AppendBytes(dst, p.Key), p.values), p.line)
+	return wire.AppendBytes(wire.AppendBytes(wire.AppendBytes(wire.AppendBytes(dst, p.Key), p.values), p.line), []byte(p.Cause))
 }
 
 // read appends the panes that data encodes. They point into it.
@@ -100,7 +106,7 @@ func (h History) read(data []byte) History {
 		h = append(h, Pane{
 			Timing: timings[flags>>2], Retracted: flags&1 != 0, Window: eventtime.Window{Start: start, End: start + r.Int()},
 			Revision: int32(r.Int()), Commit: int(r.Int()), CommittedAt: settings.Instant{Millis: r.Int(), Known: flags&2 != 0},
-			Key: r.Bytes(), values: r.Bytes(), line: r.Bytes(),
+			Key: r.Bytes(), values: r.Bytes(), line: r.Bytes(), Cause: string(r.Bytes()),
 		})
 	}
 	return h
@@ -115,6 +121,27 @@ type Parser struct {
 	// calculator is nil unless there are computed columns. A line has them as they were defined when it was written.
 	calculator *folder.Calculator
 	aggregates [][]byte
+	extremes   []extremeColumn
+	causes     folder.CauseReader
+}
+
+// An extremeColumn is a min or a max, by its place among a line's values.
+type extremeColumn struct {
+	place   int
+	ofTimes bool
+}
+
+// inOneForm is for a field that has both times and numbers, which are then taken for milliseconds.
+func inOneForm(value jsonfields.Value, asTime bool) []byte {
+	switch {
+	case len(value.Text) == 0 || asTime == (value.Kind == jsonfields.String):
+		return value.Text
+	case asTime:
+		millis, _ := strconv.ParseFloat(string(value.Text), 64) // It is a number.
+		return []byte(timetext.FormatTime(int64(min(max(millis, float64(eventtime.EarliestTime)), float64(eventtime.LatestTime)))))
+	}
+	millis, _ := timetext.ParseTime(value.Text) // We wrote it.
+	return strconv.AppendInt(nil, millis, 10)
 }
 
 const firstColumn = 6
@@ -128,12 +155,16 @@ func (r Reader) NewParser() *Parser {
 	} else {
 		names[5] = "timing" // Windows have no session_id, and looking for a missing member is slow.
 	}
+	var extremes []extremeColumn
 	for _, column := range r.Columns[:len(r.Columns)-r.Computed] {
+		if column.IsExtreme() {
+			extremes = append(extremes, extremeColumn{len(names), column.Type == aggregate.Time})
+		}
 		names = append(names, column.Name)
 	}
 	p := &Parser{
-		lines: folder.NewLineParser(keys, names...), stamps: folder.NewLineParser(nil, "commit", "committed_at", "first_pane", "later_panes"),
-		named: r.Summary.HasSessionIDs(), columns: len(names) - firstColumn,
+		lines: folder.NewLineParser(keys, names...), stamps: folder.NewLineParser(nil, "commit", "committed_at", "first_pane", "later_panes", "cause"),
+		named: r.Summary.HasSessionIDs(), columns: len(names) - firstColumn, extremes: extremes,
 	}
 	if r.Computed > 0 {
 		p.calculator = folder.NewCalculator(r.Plan)
@@ -154,6 +185,10 @@ func (p *Parser) Pane(line []byte) (Pane, error) {
 		pane.Window = eventtime.Window{Start: l.Time(0), End: l.Time(1)}
 	}
 	p.values = p.values[:0]
+	for _, at := range p.extremes {
+		value := &l.Values[at.place]
+		value.Text = inOneForm(*value, at.ofTimes)
+	}
 	for _, value := range l.Values[firstColumn:][:p.columns] {
 		p.values = wire.AppendBytes(p.values, value.Text)
 	}
@@ -208,9 +243,11 @@ func (p *Parser) each(file *folder.File, line []byte, visit func(*Pane) error) e
 	}
 	pane.Commit, pane.CommittedAt, pane.line = file.Commit, file.CommittedAt, line
 	if !file.Compacted {
+		pane.Cause = p.causes.Of(file, pane.Window)
 		return visit(&pane)
 	}
 	p.stamps.Parse(stamps)
+	pane.Cause = string(p.stamps.Values[4].Text)
 	pane.Commit, pane.CommittedAt = int(p.stamps.Int(0)), settings.Instant{}
 	if len(p.stamps.Values[1].Text) > 0 {
 		pane.CommittedAt = settings.At(p.stamps.Time(1))

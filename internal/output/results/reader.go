@@ -32,6 +32,11 @@ type Reader struct {
 func NewReader(dir string, summary *folder.Summary) (Reader, error) {
 	p, err := plan.Of(summary.Settings)
 	r := Reader{Dir: dir, Summary: summary, Plan: p, Columns: slices.Clone(p.Set.Columns), Computed: len(p.Columns)}
+	for i, column := range r.Columns {
+		if summary.OfTimes[column.Name] {
+			r.Columns[i].Type = aggregate.Time
+		}
+	}
 	for _, column := range p.Columns {
 		r.Columns = append(r.Columns, column.Column)
 	}

@@ -47,7 +47,7 @@ func (s Since) precedes(pane *results.Pane) bool {
 }
 
 // Changes gives the windows that changed after their first result, with both values. If since is set, it gives instead
-// all those whose current value was committed after that.
+// all those whose current value was committed after that, with the value that they had then.
 func (f *Folder) Changes(ctx context.Context, filter Filter, since Since) (*Sheet, error) {
 	if err := f.checkMoment("--since", since); err != nil {
 		return nil, err
@@ -77,8 +77,12 @@ func (f *Folder) Changes(ctx context.Context, filter Filter, since Since) (*Shee
 			if change == "" {
 				return nil
 			}
-			if pane := h.First(); pane != nil && change != "merged" {
-				first = pane.Values()
+			earlier := h.First()
+			if since.text != "" {
+				earlier = f.paneAt(h, since)
+			}
+			if earlier != nil && change != "merged" {
+				first = earlier.Values()
 			}
 			cells := slices.Concat(f.appendIdentity(nil, last), []string{change}, first, last.Values(), []string{string(last.Timing), strconv.Itoa(int(last.Revision))})
 			if since.text != "" {
@@ -88,6 +92,18 @@ func (f *Folder) Changes(ctx context.Context, filter Filter, since Since) (*Shee
 		})
 	}
 	return sheet, nil
+}
+
+// paneAt gives the pane that stood at a moment. It gives nil if there was none, or retention may have dropped it.
+func (f *Folder) paneAt(h results.History, moment Since) *results.Pane {
+	after := slices.IndexFunc(h, func(pane results.Pane) bool { return moment.precedes(&pane) })
+	if after <= 0 || h[after-1].Retracted {
+		return nil
+	}
+	if isExpired := h[after].Window.Start < f.Summary.ExpiredBefore.Or(eventtime.BeginningOfTime); isExpired && h[after].Revision != h[after-1].Revision+1 {
+		return nil
+	}
+	return &h[after-1]
 }
 
 // retractedSessions gives each key's, by start.

@@ -3,53 +3,25 @@ package table
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 	"strconv"
 
+	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/advice/nowcast"
 	"github.com/tidemark-stream/tidemark/internal/aggregate"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/job/estimate"
+	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/output/results"
 	"github.com/tidemark-stream/tidemark/internal/timetext"
 )
 
-func estimateColumns(names []string) (columns []column) {
-	for _, name := range names {
-		for _, suffix := range []string{"_expected", "_low", "_high"} {
-			columns = append(columns, column{name: name + suffix, kind: numberKind})
-		}
+func estimateColumns(aggregates []string) (columns []column) {
+	for _, name := range results.EstimateColumns(aggregates) {
+		columns = append(columns, column{name: name, kind: numberKind})
 	}
-	return append(columns, column{name: "complete", kind: numberKind}, column{name: "settles_at", kind: timeKind})
-}
-
-// figure writes a value without the last digits, which are only the noise of adding fractions.
-func figure(value float64) string {
-	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'e', 13, 64), 64) // It was just written.
-	return strconv.FormatFloat(rounded+0, 'f', -1, 64)
-}
-
-// estimated rounds an estimate to hundredths, or a small one to three digits, but never past the value so far.
-func estimated(value, soFar float64) string {
-	if value == soFar {
-		return figure(value)
-	}
-	scale := math.Pow(10, max(2, 3-math.Ceil(math.Log10(math.Abs(soFar)+math.Abs(value)))))
-	rounded := math.Round(value*scale) / scale
-	if value > soFar != (rounded > soFar) {
-		rounded = soFar
-	}
-	return figure(rounded)
-}
-
-func appendEstimates(cells []string, r *estimate.Report, row nowcast.Row) []string {
-	if r.Refusal != "" {
-		return append(cells, make([]string, 3*len(r.Columns)+2)...)
-	}
-	for _, v := range row.Values {
-		cells = append(cells, estimated(v.Expected, v.SoFar), estimated(v.Low, v.SoFar), estimated(v.High, v.SoFar))
-	}
-	return append(cells, figure(math.Round(row.Complete*1e4)/1e4), timetext.FormatTime(row.SettlesAt))
+	columns[len(columns)-1].kind = timeKind
+	return columns
 }
 
 func identityOf(r *estimate.Report, row nowcast.Row) []string {
@@ -70,9 +42,9 @@ func Estimates(r *estimate.Report, keys []string) *Sheet {
 		for i := 0; i < len(r.Rows) && err == nil; i++ {
 			cells := identityOf(r, r.Rows[i])
 			for _, v := range r.Rows[i].Values {
-				cells = append(cells, figure(v.SoFar))
+				cells = append(cells, estimate.Figure(v.SoFar))
 			}
-			err = each(appendEstimates(cells, r, r.Rows[i]))
+			err = each(append(cells, r.Cells(r.Rows[i])...))
 		}
 		return err
 	}
@@ -81,7 +53,7 @@ func Estimates(r *estimate.Report, keys []string) *Sheet {
 
 // Estimated is Current with the columns of an estimate, and with the windows that may grow but have no result yet.
 func (f *Folder) Estimated(ctx context.Context, filter Filter, r *estimate.Report) (*Sheet, error) {
-	current, err := f.Current(ctx, filter)
+	all, err := f.histories(ctx, filter)
 	if err != nil {
 		return nil, err
 	}
@@ -93,20 +65,28 @@ func (f *Folder) Estimated(ctx context.Context, filter Filter, r *estimate.Repor
 	if err != nil {
 		return nil, err
 	}
+	current := f.current(all, missed)
+	progress, err := folder.ProgressOf(f.Summary)
+	if err != nil {
+		return nil, err
+	}
+	closedUntil := eventtime.EndOfTime
+	if f.Summary.Kind == folder.KindLive && !progress.Ended {
+		closedUntil = progress.Watermark.Or(eventtime.BeginningOfTime)
+	}
 	values := 2 + len(f.Summary.Settings.Keys)
 	sheet := &Sheet{keyAt: current.keyAt, columns: slices.Concat(current.columns, estimateColumns(r.Columns))}
 	sheet.rows = func(each func([]string) error) error {
 		waiting := slices.DeleteFunc(slices.Clone(r.Rows), func(row nowcast.Row) bool { return !passes([]byte(row.Key), row.Window) })
 		// Both lists are sorted by start and key. catchUp gives the waiting rows that come before a result.
 		order := func(cells []string) int {
-			start, _ := timetext.ParseTime([]byte(cells[0])) // It was just written.
-			return cmp.Or(cmp.Compare(waiting[0].Window.Start, start), slices.Compare(record.KeyValues([]byte(waiting[0].Key)), cells[2:values]))
+			return cmp.Or(cmp.Compare(waiting[0].Window.Start, windowOf(cells).Start), slices.Compare(record.KeyValues([]byte(waiting[0].Key)), cells[2:values]))
 		}
 		catchUp := func(cells []string) (err error) {
 			for ; err == nil && len(waiting) > 0 && (cells == nil || order(cells) < 0); waiting = waiting[1:] {
 				row := waiting[0]
-				empty := append(f.appendNoValues(identityOf(r, row)), strconv.FormatInt(missed.Of([]byte(row.Key), row.Window), 10))
-				err = each(appendEstimates(empty, r, row))
+				empty := append(f.appendNoValues(identityOf(r, row), row.Window.End > closedUntil), strconv.FormatInt(missed.Of([]byte(row.Key), row.Window), 10))
+				err = each(append(empty, r.Cells(row)...))
 			}
 			return err
 		}
@@ -115,7 +95,7 @@ func (f *Folder) Estimated(ctx context.Context, filter Filter, r *estimate.Repor
 				return err
 			}
 			if len(waiting) > 0 && order(cells) == 0 {
-				cells, waiting = appendEstimates(cells, r, waiting[0]), waiting[1:]
+				cells, waiting = append(cells, r.Cells(waiting[0])...), waiting[1:]
 				return each(cells)
 			}
 			return each(f.appendFinal(cells, values, r))
@@ -125,22 +105,25 @@ func (f *Folder) Estimated(ctx context.Context, filter Filter, r *estimate.Repor
 		}
 		return catchUp(nil)
 	}
-	return sheet, nil
+	return f.withPartial(sheet), nil
 }
 
-func (f *Folder) appendNoValues(cells []string) []string {
+// appendNoValues is for a window with no result. Unless it is still open, it has no event.
+func (f *Folder) appendNoValues(cells []string, open bool) []string {
 	for _, c := range f.Columns {
-		if cells = append(cells, ""); c.Type == aggregate.Whole {
-			cells[len(cells)-1] = "0"
+		if c.Type == aggregate.Whole && !open {
+			cells = append(cells, "0")
+		} else {
+			cells = append(cells, "")
 		}
 	}
 	return cells
 }
 
-// appendFinal adds the estimate of a window that no longer grows, which is its own value. One that lacks late events
+// appendFinal adds the estimate of a window that no longer grows, which is its own value. One that lacks events
 // gets none, and neither does one that has yet to begin.
 func (f *Folder) appendFinal(cells []string, values int, r *estimate.Report) []string {
-	if missed := cells[len(cells)-1]; r.Refusal != "" || missed != "0" || cells[0] >= timetext.FormatTime(r.Now) {
+	if missed := cells[len(cells)-1]; r.Refusal != "" || missed != "0" || windowOf(cells).Start >= r.Now || f.Summary.IsPartial(windowOf(cells)) {
 		return append(cells, make([]string, 3*len(r.Columns)+2)...)
 	}
 	for i, c := range f.Columns {

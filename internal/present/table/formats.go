@@ -114,7 +114,7 @@ func (s *Sheet) writeJSON(w *bufio.Writer) error {
 	return s.rows(func(cells []string) error {
 		line = line[:0]
 		for i, cell := range cells {
-			if line = append(line, between[i]...); cell == "" || s.columns[i].numeric() {
+			if line = append(line, between[i]...); cell == "" || s.columns[i].numeric() || s.columns[i].kind == flagKind {
 				line = append(line, cmp.Or(cell, "null")...)
 			} else {
 				line = jsonfields.AppendString(line, cell)

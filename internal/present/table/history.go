@@ -38,6 +38,10 @@ func (f *Folder) History(ctx context.Context, filter Filter) (*Sheet, error) {
 	sheet := f.identity()
 	sheet.columns = slices.Concat(sheet.columns, f.valueColumns(""),
 		[]column{{name: "revision", kind: countKind}, {name: "timing"}, {name: "change"}, {name: "commit", kind: countKind}, {name: "committed_at", kind: timeKind}})
+	onFiles := f.Summary.Kind == folder.KindIncremental
+	if onFiles {
+		sheet.columns = append(sheet.columns, column{name: "cause"})
+	}
 	sheet.rows = func(each func([]string) error) error {
 		return all(func(h results.History) (err error) {
 			for i := 0; i < len(h) && err == nil; i++ {
@@ -50,8 +54,12 @@ func (f *Folder) History(ctx context.Context, filter Filter) (*Sheet, error) {
 				if pane.Window == (eventtime.Window{}) && i > 0 { // The retraction of a session with an id has no times.
 					pane.Window = h[i-1].Window
 				}
-				err = each(slices.Concat(f.appendIdentity(nil, pane), pane.Values(),
-					[]string{strconv.Itoa(int(pane.Revision)), string(pane.Timing), change, strconv.Itoa(pane.Commit), pane.CommittedAt.String()}))
+				cells := slices.Concat(f.appendIdentity(nil, pane), pane.Values(),
+					[]string{strconv.Itoa(int(pane.Revision)), string(pane.Timing), change, strconv.Itoa(pane.Commit), pane.CommittedAt.String()})
+				if onFiles {
+					cells = append(cells, pane.Cause)
+				}
+				err = each(cells)
 			}
 			return err
 		})

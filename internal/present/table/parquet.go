@@ -26,6 +26,8 @@ func (k kind) parquetNode() parquet.Node {
 	switch k {
 	case timeKind:
 		return parquet.Timestamp(parquet.Millisecond)
+	case flagKind:
+		return parquet.Leaf(parquet.BooleanType)
 	case countKind:
 		return parquet.Int(64)
 	case numberKind:
@@ -40,6 +42,8 @@ func (k kind) parquetValue(cell string) (parquet.Value, error) {
 	case timeKind:
 		t, err := timetext.ParseTime([]byte(cell))
 		return parquet.Int64Value(t), err
+	case flagKind:
+		return parquet.BooleanValue(cell == "true"), nil
 	case countKind:
 		n, err := strconv.ParseInt(cell, 10, 64)
 		return parquet.Int64Value(n), err

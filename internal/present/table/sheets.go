@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/aggregate"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/output/results"
@@ -20,11 +21,12 @@ const (
 	timeKind
 	countKind
 	numberKind
+	flagKind
 	// recordKind is the text of a whole record, which a table cuts short.
 	recordKind
 )
 
-var kindOf = map[aggregate.Type]kind{aggregate.Whole: countKind, aggregate.Decimal: numberKind, aggregate.Text: textKind}
+var kindOf = map[aggregate.Type]kind{aggregate.Whole: countKind, aggregate.Decimal: numberKind, aggregate.Text: textKind, aggregate.Time: timeKind}
 
 type column struct {
 	name string
@@ -86,7 +88,26 @@ func (f *Folder) Current(ctx context.Context, filter Filter) (*Sheet, error) {
 	if f.HasMissed() {
 		missed, err = f.Missed(ctx)
 	}
-	return f.current(all, missed), err
+	return f.withPartial(f.current(all, missed)), err
+}
+
+// withPartial adds a last column that says whether a window may lack events from before the job started, if any may.
+func (f *Folder) withPartial(s *Sheet) *Sheet {
+	if !f.Summary.HasPartialRows() {
+		return s
+	}
+	return &Sheet{keyAt: s.keyAt, columns: append(s.columns, column{name: "partial", kind: flagKind}), rows: func(each func([]string) error) error {
+		return s.rows(func(cells []string) error {
+			return each(append(cells, strconv.FormatBool(f.Summary.IsPartial(windowOf(cells)))))
+		})
+	}}
+}
+
+// windowOf reads a row's first cells, which have just been written.
+func windowOf(cells []string) eventtime.Window {
+	start, _ := timetext.ParseTime([]byte(cells[0]))
+	end, _ := timetext.ParseTime([]byte(cells[1]))
+	return eventtime.Window{Start: start, End: end}
 }
 
 // CurrentOf is Current for results that are already loaded. If missed is nil, that column is left out.

@@ -82,6 +82,7 @@ func explain(err error, brokers []string) error {
 	switch {
 	case err == nil:
 		return nil
+	case isThrottledLogin(err):
 	case errors.Is(err, kerr.SaslAuthenticationFailed), errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err, kerr.IllegalSaslState):
 		return stream.Errorf("the broker at %s refused the login; check the file that %s names (Kafka says: %w)", at, stream.ConfigFile, err)
 	case errors.As(err, new(loginError)):
@@ -92,6 +93,11 @@ func explain(err error, brokers []string) error {
 		return fmt.Errorf("the broker at %s refused a request: %w", at, err)
 	}
 	return stream.UnavailableError{Err: fmt.Errorf("Kafka at %s: %w", at, err)} //nolint:staticcheck // It is a name.
+}
+
+// isThrottledLogin reports Amazon MSK's answer when logins come too fast, which has the code of a wrong one.
+func isThrottledLogin(err error) bool {
+	return errors.Is(err, kerr.SaslAuthenticationFailed) && strings.Contains(strings.ToLower(err.Error()), "too many connects")
 }
 
 func missing(topic string, brokers []string) error {

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/tidemark-stream/tidemark/internal/base/storage"
+	"github.com/tidemark-stream/tidemark/internal/base/variables"
 	"github.com/tidemark-stream/tidemark/internal/stream"
 )
 
@@ -40,7 +41,11 @@ func loadConfig(ctx context.Context, path string) (config, error) {
 	}
 	c := config{}
 	for name, value := range loaded.Map() {
-		c[strings.ToLower(name)] = strings.TrimSpace(value)
+		value, faults := variables.Expand(strings.TrimSpace(value))
+		if faults != nil {
+			return nil, stream.Errorf("%s: %s in %s: %w", stream.ConfigFile, name, path, faults[0])
+		}
+		c[strings.ToLower(name)] = value
 	}
 	return c, nil
 }

@@ -165,3 +165,28 @@ func TestARegistryOnAPrivateAuthorityWithProtobufAndLocalTimes(t *testing.T) {
 		t.Errorf("a registry that isn't trusted gave %v", err)
 	}
 }
+
+func TestALoginThatMSKThrottlesIsTriedAgain(t *testing.T) {
+	broker := kfake.MustCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "t"), kfake.EnableSASL(), kfake.Superuser("PLAIN", "ann", "s3cret"))
+	defer broker.Close()
+	broker.ControlKey(kmsg.SASLAuthenticate.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		broker.KeepControl()
+		answer := request.ResponseKind().(*kmsg.SASLAuthenticateResponse)
+		answer.ErrorCode, answer.ErrorMessage = kerr.SaslAuthenticationFailed.Code, new("[446c81dc]: Too many connects")
+		return answer, nil, true
+	})
+	checkLogin(t, Scheme+broker.ListenAddrs()[0]+"/t", plainLogin+"s3cret", "Too many connects", true)
+}
+
+const plainLogin = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.username=ann\nsasl.password="
+
+func TestAPasswordMayComeFromTheEnvironment(t *testing.T) {
+	broker := kfake.MustCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "t"), kfake.EnableSASL(), kfake.Superuser("PLAIN", "ann", "s3cret${x}"))
+	defer broker.Close()
+	t.Setenv("KAFKA_PASSWORD", "s3cret${x}")
+	for password, want := range map[string]string{
+		"${KAFKA_PASSWORD}": "", "${env:KAFKA_PASSWORD}": "", "s3cret$${x}": "", "${NO_SUCH_PASSWORD}": "the variable NO_SUCH_PASSWORD is not set",
+	} {
+		checkLogin(t, Scheme+broker.ListenAddrs()[0]+"/t", plainLogin+password, want, false)
+	}
+}

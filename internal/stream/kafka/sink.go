@@ -181,6 +181,9 @@ func (t *Topic) Flush(ctx context.Context) error {
 		if (errors.Is(*failure, kerr.MessageTooLarge) || errors.Is(*failure, kerr.RecordListTooLarge)) && t.batchBytes > leastBatchBytes {
 			err = cmp.Or(t.reconnect(ctx, t.batchBytes/2), error(stream.UnavailableError{Err: err}))
 		}
+		if errors.Is(*failure, kerr.UnknownTopicID) { // The topic has been made again, and the client holds on to the old one's id.
+			t.kafka.PurgeTopicsFromClient(t.name)
+		}
 		for i := 0; i < len(t.unflushed) && stream.IsUnavailable(err); i++ {
 			was := t.unflushed[i]
 			again := &kgo.Record{Key: was.Key, Value: was.Value, Headers: was.Headers, Timestamp: was.Timestamp}

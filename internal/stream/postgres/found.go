@@ -58,7 +58,7 @@ func find(ctx context.Context, tx pgx.Tx, name pgx.Identifier) (f found, err err
 		return f, err
 	}
 	rows, _ = tx.Query(ctx, "SELECT position, storage = pg_relation_filenode(synced_table) FROM "+f.positions()+" WHERE synced_table = $1::text::regclass", f.name.Sanitize())
-	if _, err := pgx.ForEachRow(rows, []any{&f.position, &f.intact}, func() error { return nil }); err != nil || f.position == nil || len(f.position.Computed) == 0 {
+	if _, err := pgx.ForEachRow(rows, []any{&f.position, &f.intact}, func() error { return nil }); err != nil || f.position == nil {
 		return f, err
 	}
 	// These are the dependants for which the server refuses to drop a column. A view depends on it through its rule.
@@ -110,6 +110,7 @@ type alteration struct {
 // alterationTo adds any column but a key's. It drops the computed ones that are gone or have another type, unless a view
 // uses them. It refuses any other difference.
 func (f found) alterationTo(t table) (alteration, error) {
+	t = t.whole()
 	a := alteration{computed: maps.Clone(t.computed)}
 	if !f.exists {
 		return a, nil
@@ -117,6 +118,7 @@ func (f found) alterationTo(t table) (alteration, error) {
 	var left []column
 	for _, c := range f.columns {
 		_, computed := f.position.Computed[c.name]
+		computed = computed || slices.Contains(t.retyped, c.name) && (c.kind == decimalType || c.kind == timeType)
 		switch user := f.users[c.name]; {
 		case !computed || slices.Contains(t.columns, c):
 			left = append(left, c)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -20,8 +19,8 @@ type Standing struct {
 	Tables []string
 	// Changes has a sentence for each thing that the next sync does to them, besides sending what is new.
 	Changes []string
-	// Lag is how long ago the oldest result was committed that the table lacks, or 0 if it lacks none.
-	Lag time.Duration
+	// Commit is the folder's commit whose results the table has. It is 0 if they don't lead to the folder's.
+	Commit int
 	// Amiss says what is wrong until a sync has worked: a table is missing or emptied, or the server refused the last one.
 	Amiss error
 }
@@ -114,13 +113,9 @@ func (s *Standing) measure(ctx context.Context, tx pgx.Tx, f found, summary *fol
 	if !f.exists {
 		return nil
 	}
-	oldest, follows := time.Now().UnixMilli(), f.position.leadsTo(summary)
-	for _, file := range summary.FilesIn(folder.Results) {
-		if file.Commit > f.position.Commit || !follows {
-			oldest = min(oldest, file.CommittedAt.Millis)
-		}
+	if f.position.leadsTo(summary) {
+		s.Commit = f.position.Commit
 	}
-	s.Lag = time.Since(time.UnixMilli(oldest)).Truncate(time.Second)
 	if f.intact || summary.Windows == 0 {
 		return nil
 	}

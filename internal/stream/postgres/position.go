@@ -31,6 +31,11 @@ type position struct {
 	Read        int64            `json:"read"`
 	// Missed stands for the late events that the column missed counts.
 	Missed string `json:"missed,omitempty"`
+	// Whole counts the ranges that the column partial goes by.
+	Whole int `json:"whole,omitempty"`
+	// Altered says that the table's columns have changed, and that its rows are yet to follow. Added names the new ones.
+	Altered bool     `json:"altered,omitempty"`
+	Added   []string `json:"added,omitempty"`
 	// Computed has the expression of each computed column, by its name in the table. That of a column which stays only
 	// for a view is empty.
 	Computed map[string]string `json:"computed,omitempty"`
@@ -44,8 +49,12 @@ type position struct {
 
 func positionOf(dir string, summary *folder.Summary) position {
 	run, _ := folder.RunOf(summary, summary.Generation) // The last is always listed.
+	whole := 0
+	if summary.HasPartialRows() {
+		whole = len(summary.WholeRanges())
+	}
 	return position{
-		Version: positionVersion, Folder: summary.ID, Dir: dir, Lineage: summary.Lineage,
+		Whole: whole, Version: positionVersion, Folder: summary.ID, Dir: dir, Lineage: summary.Lineage,
 		Commit: summary.Generation, Run: run, CommittedAt: summary.CommittedAt, Read: summary.Read,
 	}
 }

@@ -33,11 +33,15 @@ type Sink struct {
 	Sent Sent
 	// DiscardHistory lets the next Write that works take over tables that are another folder's, or ahead of this one.
 	DiscardHistory bool
+	// Estimator is needed by Write, for a folder that asks for estimates.
+	Estimator Estimator
 
 	config        *pgx.ConnConfig
 	conn          *pgx.Conn
 	results, late pgx.Identifier
 	missed        missedEvents
+	// estimates is those that the table has, as far as this sink knows.
+	estimates *results.Estimates
 }
 
 var _ stream.Sink = (*Sink)(nil)
@@ -99,12 +103,12 @@ func (s *Sink) Check(ctx context.Context) (err error) {
 	return err
 }
 
-const insufficientPrivilege = "42501"
+const insufficientPrivilege, lockNotAvailable, queryCanceled = "42501", "55P03", "57014"
 
 // passing is true for the classes of a broken connection, a deadlock or lock timeout, a lack of resources and a shutdown, and for a
-// server that has become a standby.
+// server that has become a standby. A statement that has timed out would do so again.
 func passing(err *pgconn.PgError) bool {
-	return slices.ContainsFunc([]string{"08", "40", "53", "57", "25006", "55P03"}, func(class string) bool { return strings.HasPrefix(err.Code, class) })
+	return err.Code != queryCanceled && slices.ContainsFunc([]string{"08", "40", "53", "57", "25006", lockNotAvailable}, func(class string) bool { return strings.HasPrefix(err.Code, class) })
 }
 
 // Close ends the connection.
@@ -141,6 +145,8 @@ func (s *Sink) transact(ctx context.Context, options pgx.TxOptions, work func(pg
 		return stream.UnavailableError{Err: err}
 	} else if answered && refusal.Code == insufficientPrivilege {
 		return fmt.Errorf("PostgreSQL refused: %s; %s", refusal.Message, s.neededPrivileges())
+	} else if answered && refusal.Code == queryCanceled && ctx.Err() == nil {
+		return fmt.Errorf("PostgreSQL stopped the sync: %s; give it longer, as with ALTER ROLE %s SET statement_timeout = '10min'", refusal.Message, quote(s.config.User))
 	}
 	return err
 }
@@ -148,16 +154,28 @@ func (s *Sink) transact(ctx context.Context, options pgx.TxOptions, work func(pg
 // Write brings the tables up to the folder's last commit, which includes any files that it is given. The tables' own
 // positions say what is new to them.
 func (s *Sink) Write(ctx context.Context, dir string, _ *folder.Summary, _ []folder.File) error {
-	s.Sent = Sent{}
-	var refusal *pgconn.PgError
-	err := s.transact(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		err := s.write(ctx, tx, dir)
-		refusal, _ = errors.AsType[*pgconn.PgError](err)
-		return err
-	})
+	var (
+		refusal *pgconn.PgError
+		err     error
+	)
+	for altered := true; altered && err == nil; {
+		s.Sent = Sent{}
+		err = s.transact(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+			err := s.write(ctx, tx, dir)
+			refusal, _ = errors.AsType[*pgconn.PgError](err)
+			altered = errors.Is(err, errAltered)
+			if altered {
+				return nil
+			}
+			return err
+		})
+	}
 	if err == nil {
 		s.DiscardHistory = false
-	} else if refusal != nil && !stream.IsUnavailable(err) {
+		return nil
+	}
+	s.estimates = nil
+	if refusal != nil && !stream.IsUnavailable(err) {
 		s.recordRefusal(ctx, refusal)
 	}
 	return err
@@ -207,16 +225,22 @@ func (s *Sink) write(ctx context.Context, tx pgx.Tx, dir string) error {
 	if err != nil {
 		return err
 	}
+	var late *target
+	if s.late != nil {
+		if late, err = open(ctx, tx, lateTable(s.late, summary), summary, s.DiscardHistory); err != nil {
+			return err
+		}
+	}
 	s.Sent = Sent{Table: g.String(), Lineage: summary.Lineage, Commit: summary.Generation, Rows: summary.Windows, Created: g.created, Added: strings.Join(g.added, ", ")}
 	if err := s.missed.refresh(ctx, reader); err != nil {
 		return err
 	}
 	at := positionOf(where, summary)
-	if err := g.writeResults(ctx, reader, at, &s.missed, &s.Sent); err != nil || s.late == nil {
+	if err := g.writeResults(ctx, reader, at, &s.missed, &s.Sent); err != nil {
 		return err
 	}
-	if g, err = open(ctx, tx, lateTable(s.late, summary), summary, s.DiscardHistory); err != nil {
+	if err := s.writeEstimates(ctx, g, reader); err != nil || s.late == nil {
 		return err
 	}
-	return g.writeLate(ctx, dir, summary, at, &s.Sent)
+	return late.writeLate(ctx, dir, summary, at, &s.Sent)
 }

@@ -7,7 +7,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/results"
 )
@@ -21,7 +23,7 @@ func (g *target) writeResults(ctx context.Context, reader results.Reader, at pos
 		files = slices.DeleteFunc(files, func(file folder.File) bool { return file.Commit <= since })
 	}
 	at.Missed = missed.signature
-	if follows && len(files) == 0 && at.Missed == g.position.Missed {
+	if follows && len(files) == 0 && at.Missed == g.position.Missed && at.Whole == g.position.Whole {
 		return g.keepUp(ctx, at)
 	}
 	write := func(c *copier) error {
@@ -32,6 +34,9 @@ func (g *target) writeResults(ctx context.Context, reader results.Reader, at pos
 			}
 			c.pane(pane, summary.HasSessionIDs())
 			missed.write(c, pane)
+			if summary.HasPartialRows() {
+				c.flag(summary.IsPartial(pane.Window))
+			}
 			if follows {
 				c.flag(pane.Retracted)
 			}
@@ -41,11 +46,15 @@ func (g *target) writeResults(ctx context.Context, reader results.Reader, at pos
 			return c.endRow()
 		})
 	}
+	g.rowsChanged = true
 	var err error
 	if follows {
 		sent.Deleted, err = g.merge(ctx, write)
 		if err == nil && at.Missed != g.position.Missed {
 			err = g.updateMissed(ctx, missed)
+		}
+		if err == nil && at.Whole != g.position.Whole {
+			err = g.updatePartial(ctx, summary.WholeRanges())
 		}
 	} else {
 		sent.Replaced, err = !g.created && g.added == nil, g.clear(ctx)
@@ -57,6 +66,15 @@ func (g *target) writeResults(ctx context.Context, reader results.Reader, at pos
 		return err
 	}
 	return g.finish(ctx, at)
+}
+
+// updatePartial is for the rows that a backfill has found whole, and so given no new pane.
+func (g *target) updatePartial(ctx context.Context, whole []folder.Range) (err error) {
+	for i := 0; i < len(whole) && err == nil; i++ {
+		_, err = g.tx.Exec(ctx, fmt.Sprintf("UPDATE %s SET %s = false WHERE %[2]s AND window_start >= $1 AND window_end <= $2", g.name.Sanitize(), quote(g.partial.name)),
+			time.UnixMilli(whole[i].From.Or(eventtime.EarliestTime)), time.UnixMilli(whole[i].Before.Millis))
+	}
+	return err
 }
 
 func (c *copier) pane(pane *results.Pane, hasSessionID bool) {
@@ -100,7 +118,7 @@ func (g *target) stage(ctx context.Context, write func(*copier) error) error {
 }
 
 func (g *target) applyStaged(ctx context.Context) (deleted int64, err error) {
-	err = g.tx.QueryRow(ctx, fmt.Sprintf(`WITH gone AS (DELETE FROM %s t USING pg_temp.tidemark_changes c WHERE %s RETURNING c.%s AS retracted)
+	err = g.tx.QueryRow(ctx, fmt.Sprintf(`WITH gone AS (DELETE FROM %s t USING pg_temp.tidemark_changes c WHERE %s RETURNING c.%s AND t.revision > 0 AS retracted)
 		SELECT count(*) FROM gone WHERE retracted`, g.name.Sanitize(), g.sameRow("t", "c"), retracted)).Scan(&deleted)
 	if err == nil {
 		_, err = g.tx.Exec(ctx, fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM pg_temp.tidemark_changes WHERE NOT %s", g.name.Sanitize(), g.list(false), retracted))
@@ -130,7 +148,9 @@ func (g *target) writeLate(ctx context.Context, dir string, summary *folder.Summ
 	p := folder.NewLineParser(summary.Settings.Keys, "event_time", "session_id", "reason", "late_by_ms", "brought_in", "source", "event")
 	sent.Late, err = g.load(ctx, func(c *copier) (err error) {
 		for i := 0; i < len(files) && err == nil; i++ {
+			var number int64
 			err = folder.Lines(ctx, dir, files[i:i+1], func(line []byte) error {
+				number++
 				p.Parse(line)
 				if c.time(0, p.Time(0)); p.Err() != nil {
 					return p.Err()
@@ -144,6 +164,7 @@ func (g *target) writeLate(ctx context.Context, dir string, summary *folder.Summ
 				c.exact(p.Values[5].Text)
 				c.exact(p.Values[6].Text)
 				c.text([]byte(files[i].Path))
+				c.number(number)
 				return c.endRow()
 			})
 		}

@@ -35,11 +35,21 @@ type table struct {
 	identity, index []string
 	// missed is the column of that meaning, if there is one. It is no part of a pane.
 	missed column
+	// partial is likewise, and retyped names the columns whose first value decides their type.
+	partial column
+	retyped []string
+	// primaryKey is empty for a table of results.
+	primaryKey string
+	// estimated has the columns that are not among the others, because no pane has them.
+	estimated estimated
 	// keyColumns counts the first columns, which say what a row is about.
 	keyColumns int
 	// computed is as in a position.
 	computed map[string]string
 }
+
+// ownMark stands in a position for the expression of a column that no pane has, and that a table may lose again.
+const ownMark = "tidemark"
 
 // longestName is where the server would cut a name.
 const longestName = 63
@@ -94,12 +104,17 @@ func typeOf(c aggregate.Column) string {
 		return wholeType
 	case aggregate.Decimal:
 		return decimalType
+	case aggregate.Time:
+		return timeType
 	}
 	return textType
 }
 
 func resultsTable(name pgx.Identifier, reader results.Reader) table {
-	var values []column
+	var (
+		values  []column
+		retyped []string
+	)
 	computed := map[string]string{}
 	for i, c := range reader.Columns {
 		name := c.Name
@@ -108,11 +123,14 @@ func resultsTable(name pgx.Identifier, reader results.Reader) table {
 			name = "value_" + name
 		}
 		values = append(values, column{shorten(name), typeOf(c)})
+		if c.IsExtreme() {
+			retyped = append(retyped, shorten(name))
+		}
 		if i >= len(reader.Columns)-reader.Computed {
 			computed[shorten(name)] = c.Input.Field
 		}
 	}
-	t, values := table{name: name, computed: computed}, append(values, column{"revision", wholeType})
+	t, values := table{name: name, computed: computed, retyped: retyped}, append(values, column{"revision", wholeType})
 	if reader.Summary.HasSessionIDs() {
 		keys := []column{{"session_id", textType}}
 		t.columns = slices.Concat(keys, []column{{"start_tstamp", timeType}, {"end_tstamp", timeType}, {"total_events", wholeType}}, values)
@@ -122,14 +140,42 @@ func resultsTable(name pgx.Identifier, reader results.Reader) table {
 	}
 	// A table that an older release made may have a key or an aggregate with one of these names.
 	extra := func(name, kind string) column {
-		for slices.ContainsFunc(t.columns, func(c column) bool { return c.name == name }) {
+		for slices.ContainsFunc(t.columns, func(c column) bool { return c.name == shorten(name) }) {
 			name = "row_" + name
 		}
-		t.columns = append(t.columns, column{name, kind})
-		return column{name, kind}
+		t.columns = append(t.columns, column{shorten(name), kind})
+		return t.columns[len(t.columns)-1]
 	}
 	extra("timing", textType)
 	t.missed = extra("missed", wholeType)
+	if reader.Summary.HasPartialRows() {
+		t.partial = extra("partial", "boolean")
+		t.computed[t.partial.name] = ownMark
+	}
+	if !reader.Summary.Settings.Estimate || !reader.Plan.Estimable() {
+		return t
+	}
+	var aggregates []string
+	for i, c := range reader.Plan.Set.Columns {
+		if c.Additive() {
+			aggregates, t.estimated.of = append(aggregates, c.Name), append(t.estimated.of, values[i].name)
+		}
+	}
+	names, ofPanes := results.EstimateColumns(aggregates), len(t.columns)
+	for _, name := range names[:len(names)-1] {
+		extra(name, decimalType)
+	}
+	extra(names[len(names)-1], timeType)
+	t.columns, t.estimated.columns = t.columns[:ofPanes:ofPanes], t.columns[ofPanes:]
+	for _, c := range t.estimated.columns {
+		t.computed[c.name] = ownMark
+	}
+	return t
+}
+
+// whole gives the table with all its columns.
+func (t table) whole() table {
+	t.columns = slices.Concat(t.columns, t.estimated.columns)
 	return t
 }
 
@@ -163,9 +209,10 @@ func lateTable(name pgx.Identifier, summary *folder.Summary) table {
 		keys = []string{"session_id"}
 	}
 	columns, _ := withKeys([]column{{"event_time", timeType}}, keys, []column{
-		{"reason", textType}, {"late_by_ms", wholeType}, {"replayed", "boolean"}, {"source", "json"}, {"event", "json"}, {"file", textType},
+		{"reason", textType}, {"late_by_ms", wholeType}, {"replayed", "boolean"}, {"source", "json"}, {"event", "json"}, {"file", textType}, {"file_line", wholeType},
 	})
-	return table{name: name, columns: columns, index: []string{alias + "file"}}
+	// A subscriber can't find a row by all its columns, since json has no equality.
+	return table{name: name, columns: columns, keyColumns: 1 + len(keys), primaryKey: "file, file_line"}
 }
 
 func (t table) String() string { return strings.Join(t.name, ".") }
@@ -184,6 +231,9 @@ func (t table) list(withTypes bool) string {
 }
 
 func (t table) createIndex() string {
+	if t.primaryKey != "" {
+		return fmt.Sprintf("ALTER TABLE %s ADD PRIMARY KEY (%s), REPLICA IDENTITY DEFAULT", t.name.Sanitize(), t.primaryKey)
+	}
 	return fmt.Sprintf("CREATE INDEX ON %s (%s)", t.name.Sanitize(), strings.ReplaceAll(strings.Join(t.index, ", "), alias, ""))
 }
 

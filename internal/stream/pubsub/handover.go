@@ -2,6 +2,8 @@ package pubsub
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2"
@@ -26,6 +28,34 @@ func (s *Subscriber) HandOver(renewFor time.Duration) (ackIDs [][]string) {
 		}
 	})
 	return ackIDs
+}
+
+// ErrOrdered reports a subscription that can't be read without acknowledging.
+var ErrOrdered = errors.New("the subscription has message ordering, so it gives no more of a key until the last are acknowledged")
+
+// Keep is [Subscriber.Acknowledge] for a subscriber that never does so. It joins small leases, since each takes a request to renew.
+func (s *Subscriber) Keep() error {
+	s.leases.mutex.Lock()
+	defer s.leases.mutex.Unlock()
+	for _, name := range s.names {
+		known, isKnown := s.leases.known[name]
+		if known.ordered || !isKnown && s.hasOrderingKeys && s.leases.hasGivenUp {
+			return fmt.Errorf("%s: %w", name, ErrOrdered)
+		}
+	}
+	for _, held := range s.unacked {
+		if s.kept == nil || s.kept.subscription != held.subscription || len(s.kept.ackIDs)+len(held.ackIDs) > pullSize {
+			s.kept = held
+			continue
+		}
+		s.kept.ackIDs = append(s.kept.ackIDs, held.ackIDs...)
+		if held.renewedAt.Before(s.kept.renewedAt) {
+			s.kept.renewedAt = held.renewedAt
+		}
+		delete(s.leases.held, held)
+	}
+	s.unacked = nil
+	return nil
 }
 
 // An Acknowledger acknowledges what a [Subscriber] has handed over.

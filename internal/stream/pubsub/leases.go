@@ -39,11 +39,17 @@ type leases struct {
 	held     map[*lease]bool
 	known    map[string]deadlines
 	warnings []string
+	// hasGivenUp says that it no longer asks how some subscription is set up.
+	hasGivenUp bool
 }
 
 // Those of a subscription are when a message's lease ends, and how long after that it is delivered again. That backoff grows
 // with each delivery, up to longestBackoff.
-type deadlines struct{ ack, backoff, longestBackoff time.Duration }
+type deadlines struct {
+	ack, backoff, longestBackoff time.Duration
+	// ordered says that a key's next messages come only once the last are acknowledged.
+	ordered bool
+}
 
 func newLeases(ctx context.Context, client *pubsub.Client, given time.Duration) *leases {
 	return &leases{ctx: ctx, client: client, given: given, held: map[*lease]bool{}, known: map[string]deadlines{}}
@@ -51,6 +57,11 @@ func newLeases(ctx context.Context, client *pubsub.Client, given time.Duration) 
 
 // learnDeadline asks until it has an answer or a refusal.
 func (l *leases) learnDeadline(name string) {
+	defer func() {
+		l.mutex.Lock()
+		defer l.mutex.Unlock()
+		l.hasGivenUp = true
+	}()
 	for retries := backoff(); l.given == 0; {
 		ctx, cancel := context.WithTimeout(l.ctx, callTimeout)
 		found, err := l.client.SubscriptionAdminClient.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: name}, once)
@@ -58,7 +69,7 @@ func (l *leases) learnDeadline(name string) {
 		l.mutex.Lock()
 		if err == nil && found.GetAckDeadlineSeconds() > 0 {
 			retry := found.GetRetryPolicy()
-			l.known[name] = deadlines{time.Duration(found.GetAckDeadlineSeconds()) * time.Second, retry.GetMinimumBackoff().AsDuration(), retry.GetMaximumBackoff().AsDuration()}
+			l.known[name] = deadlines{time.Duration(found.GetAckDeadlineSeconds()) * time.Second, retry.GetMinimumBackoff().AsDuration(), retry.GetMaximumBackoff().AsDuration(), found.GetEnableMessageOrdering()}
 		} else if status.Code(err) == codes.PermissionDenied {
 			l.warnings = append(l.warnings, fmt.Sprintf("The job may not read the acknowledgement deadline of %s, so after a restart or a broken connection "+
 				"the watermark waits for the longest that Pub/Sub allows, 10 minutes. Give the account roles/pubsub.viewer, or give --ack-deadline.", name))

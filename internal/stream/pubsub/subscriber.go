@@ -60,6 +60,9 @@ type Subscriber struct {
 	leases     *leases
 	unacked    []*lease
 	forgetting forgetting
+	// kept is the lease that Keep adds to.
+	kept            *lease
+	hasOrderingKeys bool
 	// handedOverFor is how long the leases of messages are renewed after HandOver.
 	handedOverFor time.Duration
 	// outage is the first cause of the one that is going on.
@@ -149,6 +152,7 @@ func (s *Subscriber) Read(_ context.Context, handle stream.Handler) error {
 		messages := make([]Message, len(d.Messages))
 		for i, m := range d.Messages {
 			messages[i] = MessageOf(m.GetMessage())
+			s.hasOrderingKeys = s.hasOrderingKeys || m.GetMessage().GetOrderingKey() != ""
 			oldest, newest = min(oldest, messages[i].Published), max(newest, messages[i].Published)
 		}
 		Deliver(d.Subscription, messages, func(b *stream.Batch) {

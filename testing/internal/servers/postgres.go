@@ -26,6 +26,7 @@ type Postgres struct {
 	bin, dir string
 	owner    *syscall.Credential
 	server   *exec.Cmd
+	pooler   *exec.Cmd
 }
 
 // StartPostgres uses initdb on PATH, or that of Debian's package. Unless it is durable, it doesn't wait for the disk.
@@ -83,13 +84,38 @@ func (p *Postgres) Start() error {
 	if err := p.server.Start(); err != nil {
 		return err
 	}
+	return awaitLogin(p.URL)
+}
+
+func awaitLogin(url string) error {
 	return await(func() error {
-		conn, err := pgx.Connect(context.Background(), p.URL)
+		conn, err := pgx.Connect(context.Background(), url)
 		if err != nil {
 			return err
 		}
 		return conn.Close(context.Background())
 	})
+}
+
+// StartPgBouncer gives the URL of a pooler that hands each transaction to the next of its connections. Stop ends it too.
+func (p *Postgres) StartPgBouncer() (string, error) {
+	path, err := exec.LookPath("pgbouncer")
+	if err != nil {
+		return "", fmt.Errorf("PgBouncer: %w", ErrUnavailable)
+	}
+	config := fmt.Sprintf("[databases]\npostgres = host=%s user=tidemark\n[pgbouncer]\nlisten_port = 6432\nunix_socket_dir = %[1]s\n"+
+		"auth_type = any\npool_mode = transaction\nserver_round_robin = 1\n", p.dir)
+	file := filepath.Join(p.dir, "pgbouncer.ini")
+	if err := os.WriteFile(file, []byte(config), 0o644); err != nil {
+		return "", err
+	}
+	p.pooler = exec.Command(path, file)
+	p.pooler.SysProcAttr = &syscall.SysProcAttr{Credential: p.owner}
+	if err := p.pooler.Start(); err != nil {
+		return "", err
+	}
+	url := "postgres://tidemark@/postgres?port=6432&host=" + p.dir
+	return url, awaitLogin(url)
 }
 
 // Crash stops the server at once, so that it must recover when it starts.
@@ -103,6 +129,10 @@ func (p *Postgres) Crash() {
 
 // Stop ends the server, and removes its files.
 func (p *Postgres) Stop() {
+	if p.pooler != nil && p.pooler.Process != nil {
+		_ = p.pooler.Process.Kill() // It may have ended already.
+		_ = p.pooler.Wait()
+	}
 	p.Crash()
 	_ = os.RemoveAll(p.dir)
 }

@@ -17,7 +17,8 @@
     const [first, last] = extent(windows.map((w) => w.start)), [low, high] = extent([0, ...windows.flatMap((w) => [w.soFar, w.low, w.high])]);
     const chart = new Chart("windows", 320, timeAxis(first, last + step, room, "window"), numberAxis(1.05 * low, 1.05 * high, 0));
     for (const w of windows) {
-      const tip = `${formatTime(w.start)}\nso far: ${formatNumber(w.soFar)}\nexpected: ${formatNumber(w.expected)} (${formatNumber(w.low)} to ${formatNumber(w.high)})`;
+      const interval = w.low === w.high ? "" : ` (${formatNumber(w.low)} to ${formatNumber(w.high)})`;
+      const tip = `${formatTime(w.start)}\nso far: ${formatNumber(w.soFar)}\nexpected: ${formatNumber(w.expected)}${interval}`;
       chart.bar("timely", [w.start, w.start + step], [0, w.soFar], tip);
       chart.bar("band late", [w.start, w.start + step], [w.low, w.high], tip);
     }
