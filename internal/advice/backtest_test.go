@@ -93,7 +93,7 @@ func (s score) met() float64 {
 
 func (s score) median() float64 { return slices.Sorted(slices.Values(s))[len(s)/2] }
 
-// With -v this prints the table in docs/choosing-lateness.md.
+// With -v this prints the figures behind docs/choosing-lateness.md.
 func TestRecommendationHoldsOnUnseenEvents(t *testing.T) {
 	if testing.Short() {
 		t.Skip("skipped: its shares mean something only over many simulations")

@@ -49,7 +49,7 @@ var suites = []suite{
 	{"healing", kafkaSuite("Healing in a library pipeline", healingRate, healingMemory)},
 	{"joins", kafkaSuite("Joins, live from Kafka", lookupOnKafka, withinOnKafka)},
 	{"mending", mending},
-	{"job", kafkaSuite("A job file", fourReports, healingTime)},
+	{"job", kafkaSuite("A job file", fourReports, estimateCost, healingTime)},
 	{"kafka-flat", kafkaSuite("Memory and the size of a backlog", kafkaFlat)},
 	{"live", liveSuite("Live from Pub/Sub's fake", liveThroughput, liveSteady, liveLatency, liveIdle)},
 	{"live-flat", liveSuite("Ten minutes live", liveFlat)},

@@ -94,6 +94,39 @@ func (b *bench) reportsTrial(name, input string, flags []string, reports ...stri
 	return &trial{command: append([]string{b.tidemark, "run", path}, flags...), check: check}, err
 }
 
+// estimateCost drains a topic into a table, with estimates and without.
+func estimateCost(k *kafkaBench) error {
+	server, err := servers.StartPostgres(true)
+	if err != nil {
+		return err
+	}
+	defer server.Stop()
+	conn, err := pgx.Connect(k.ctx, server.URL)
+	if err = cmp.Or(err, k.fill("estimated", synthetic.Stream{Events: k.events})); err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close(context.Background()) }()
+	var trials []*trial
+	for _, job := range []struct{ name, settings, column string }{{"plain", "", "count"}, {"estimated", "arrival: arrival\nestimate: true", "count_expected"}} {
+		path, err := k.jobFile(job.name, k.address("estimated"), job.settings, "allowed-lateness: "+noneLate.String(), "where: key!=end", "database: "+server.URL,
+			"reports: {"+strings.Replace(minutesReport, "minutes", job.name, 1)+"}")
+		if err != nil {
+			return err
+		}
+		t := &trial{command: []string{k.tidemark, "run", path, "--until=end"}, check: func() error {
+			_, err := conn.Exec(k.ctx, fmt.Sprintf("SELECT %s FROM %s; DROP TABLE %[2]s", job.column, job.name))
+			return err
+		}}
+		trials = append(trials, t)
+	}
+	if err := k.inTurn(trials...); err != nil {
+		return err
+	}
+	speed := speedInPairs(trials[1], trials[0])
+	k.row("the rate from Kafka into a table with `estimate: true`, over that without", speed.String(), verdict("0.9×", speed.median >= 0.9))
+	return nil
+}
+
 // healingTime produces 20,000 events a second, and among them late ones under keys of their own, which it looks for in the table.
 func healingTime(k *kafkaBench) error {
 	const rate, keys, replayEvery = 20_000, 60, 2 * time.Second

@@ -130,7 +130,7 @@ func outputOf(t *testing.T, dir string, cloud *fakeCloud) (o output) {
 		t.Fatal(err)
 	}
 	// Each run has an id, a lineage and a time of its own, and one that is tried again may commit twice.
-	for _, name := range []string{"generation", "run", "runs", "folder_id", "lineage", "committed_at", "files", "crc32c"} {
+	for _, name := range []string{"generation", "run", "runs", "folder_id", "lineage", "committed_at", "last_event_at", "last_record_at", "files", "crc32c"} {
 		delete(o.Summary, name)
 	}
 	if len(o.Rows) == 0 {

@@ -166,7 +166,7 @@ func (s *story) load(summary cli.Object) []string {
 			}
 			key, _ := pane["key"].(cli.Object)
 			maps.Copy(pane, key)
-			for _, name := range line("key timing revision retracted commit committed_at first_pane later_panes") {
+			for _, name := range line("key timing revision retracted commit committed_at first_pane later_panes caused_by") {
 				delete(pane, name)
 			}
 		}

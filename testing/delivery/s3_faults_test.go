@@ -165,15 +165,17 @@ func TestS3ARunThatHasLostItsLockCommitsNothing(t *testing.T) {
 	t.Parallel()
 	server, input := servers.StartMinIO(t), cli.WriteFile(t, "events.jsonl", oneEvent)
 	var (
-		refusals atomic.Int32
-		taken    sync.Once
+		taken   sync.Once
+		isTaken atomic.Bool
+		seenAt  atomic.Pointer[time.Time]
 	)
 	// The commit is throttled until the run has had the chance to find that its lock is another's.
 	slow := through(t, server, func(w http.ResponseWriter, r *http.Request) bool {
-		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "lock") && refusals.Load() > 0 {
-			refusals.Store(-1 << 20)
+		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "lock") && isTaken.Load() {
+			seenAt.CompareAndSwap(nil, new(time.Now()))
 		}
-		if r.Method != http.MethodPut || !strings.HasSuffix(r.URL.Path, "/summary.json") || refusals.Add(1) < 0 {
+		hasSeen := seenAt.Load() != nil && time.Since(*seenAt.Load()) > 5*time.Second // The answer takes a moment to reach it.
+		if r.Method != http.MethodPut || !strings.HasSuffix(r.URL.Path, "/summary.json") || hasSeen {
 			return false
 		}
 		taken.Do(func() {
@@ -182,6 +184,7 @@ func TestS3ARunThatHasLostItsLockCommitsNothing(t *testing.T) {
 					putObject(t, server, object.Key, "another's")
 				}
 			}
+			isTaken.Store(true)
 		})
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return true

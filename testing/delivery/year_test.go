@@ -138,7 +138,7 @@ func TestAnExpiredFileIsNotReadAgain(t *testing.T) {
 	writeEvents(t, old, event{"ts": "2024-01-01"}, event{"ts": "2024-01-02"})
 	writeEvents(t, filepath.Join(input, "new.jsonl"), event{"ts": "2024-02-01"}, event{"ts": "2024-02-02"}, event{"ts": "2024-02-03"})
 	run()
-	same(t, "files with the old file's name", nil, filesWith(t, out, "old.jsonl"))
+	same(t, "state with the old file's name", nil, filesWith(t, filepath.Join(out, "state"), "old.jsonl"))
 	same(t, "the files read", 0, cli.Int(t, run(), "files_read"))
 	check(t, os.Rename(old, old+".1"))
 	same(t, "the records after a rename", 5, cli.Int(t, run(), "read"))

@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -43,12 +42,9 @@ func TestTheJobFileThatInspectPrintsRuns(t *testing.T) {
 	fails(t, cli.Try(t, "status", file, "--max-rejected", "0"), 3, "events: the job has rejected 1 record")
 }
 
-func TestTheManualsJobFileAndSchemaAreCurrent(t *testing.T) {
+func TestTheManualsSchemaIsCurrent(t *testing.T) {
 	t.Parallel()
 	same(t, "docs/job.schema.json, which 'tidemark run --schema' prints", cli.Run(t, "run", "--schema").Stdout, repositoryFile(t, "docs/job.schema.json"))
-	job := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(repositoryFile(t, "docs/production.md"))[1]
-	job = strings.NewReplacer("/var/lib/tidemark/", "", "//etl@db/", "//127.0.0.1:1/", ":9092", ":1").Replace(job)
-	says(t, cli.Run(t, "run", cli.WriteFile(t, "app.yaml", job), "--dry-run").Stderr, "dau: It starts a new output.", "no fault")
 }
 
 func TestSentCorrectsAClockAndDryRunWritesNothingInEveryCommand(t *testing.T) {

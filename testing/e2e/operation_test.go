@@ -139,8 +139,8 @@ func TestARenamedFieldGainsAFallback(t *testing.T) {
 	fails(t, result, 0, "revenue: The field amount has gained a fallback, which applies from now")
 	same(t, "whether the other report is concerned", false, strings.Contains(result.Stderr, "orders: The"))
 	same(t, "the sums", []string{"1", "2", "300"}, j.column("show revenue", "sum_amount"))
-	fails(t, j.do("backfill revenue "+j.in+" --before 2024-05-08"), 0)
-	same(t, "the sums after a backfill", []string{"1", "22", "300"}, j.column("show revenue", "sum_amount"))
+	fails(t, j.do("run --full-refresh"), 0)
+	same(t, "the sums after a refresh", []string{"1", "22", "300"}, j.column("show revenue", "sum_amount"))
 }
 
 func TestChangesAndHistorySayWhatChangedAndWhy(t *testing.T) {

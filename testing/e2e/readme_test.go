@@ -66,15 +66,58 @@ func TestTheReadmesCodeIsAnExampleThatRuns(t *testing.T) {
 	}
 }
 
+// manualPages gives the text of the README and of each page in docs, by its path.
+func manualPages(t *testing.T) map[string]string {
+	paths, _ := filepath.Glob(filepath.Join(cli.Root(), "docs", "*.md")) // The pattern is valid.
+	pages := map[string]string{"README.md": repositoryFile(t, "README.md")}
+	for _, path := range paths {
+		pages["docs/"+filepath.Base(path)] = repositoryFile(t, "docs/"+filepath.Base(path))
+	}
+	return pages
+}
+
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
-	pages, _ := filepath.Glob(filepath.Join(cli.Root(), "docs", "*.md"))
-	for _, page := range append(pages, filepath.Join(cli.Root(), "README.md")) {
-		text, err := os.ReadFile(page)
-		check(t, err)
-		for _, link := range regexp.MustCompile(`\]\(([^):# ]+\.\w+)[)#]`).FindAllSubmatch(text, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), string(link[1]))); err != nil {
-				t.Errorf("%s links to %s, which is missing", filepath.Base(page), link[1])
+	pages := manualPages(t)
+	pages["CHANGELOG.md"], pages["run/dataflow/README.md"] = repositoryFile(t, "CHANGELOG.md"), repositoryFile(t, "run/dataflow/README.md")
+	for page, text := range pages {
+		for _, link := range regexp.MustCompile(`\]\(([\w./-]+\.\w+)?(?:#([\w-]+))?\)`).FindAllStringSubmatch(text, -1) {
+			target := page
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(page), link[1])
+			}
+			heading := regexp.MustCompile("(?mi)^#+ " + strings.ReplaceAll(link[2], "-", "[ -]") + "$")
+			if found := repositoryFile(t, target); link[2] != "" && !heading.MatchString(found) {
+				t.Errorf("%s links to a heading that %s doesn't have: %s", page, target, link[2])
 			}
 		}
+	}
+}
+
+func TestTheManualStaysShort(t *testing.T) {
+	total := 0
+	for page, text := range manualPages(t) {
+		total += len(words(text))
+		if isForUsers := page != "docs/architecture.md" && page != "docs/performance.md"; isForUsers && len(words(text)) > 2000 {
+			t.Errorf("%s has %d words, which is over 2,000", page, len(words(text)))
+		}
+	}
+	if total >= 25_000 {
+		t.Errorf("the manual has %d words, and should have under 25,000", total)
+	}
+}
+
+func TestTheManualsServiceOutlastsALeaseAndAnyNumberOfKills(t *testing.T) {
+	page := repositoryFile(t, "docs/production.md")
+	unit := regexp.MustCompile("(?s)```ini\n(.*?)```").FindStringSubmatch(page)[1]
+	says(t, unit, "[Unit]\nStartLimitIntervalSec=0\n", "Restart=on-failure\nRestartSec=")
+	cron := regexp.MustCompile("(?s)```cron\n(.*?)```").FindStringSubmatch(page)[1]
+	same(t, "the commands that cron's short PATH must find", 0, strings.Count(cron, " tidemark "))
+	if _, err := exec.LookPath("systemd-analyze"); err != nil {
+		t.Skip("skipped: systemd isn't installed, so it can't check the unit")
+	}
+	file := cli.WriteFile(t, "tidemark-app.service", strings.Replace(unit, "/usr/local/bin/tidemark", cli.Binary(t), 1))
+	result := cli.Finish(t, exec.CommandContext(t.Context(), "systemd-analyze", "verify", file))
+	if result.Status != 0 || strings.Contains(result.Stderr, "tidemark-app") {
+		t.Errorf("systemd finds fault with the unit:\n%s", result.Stderr)
 	}
 }

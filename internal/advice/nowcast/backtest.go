@@ -143,7 +143,7 @@ func (m *model) sampleOfKeys() (sample []series) {
 func (m *model) score(trials []trial, level float64) {
 	var (
 		whole, raw, estimated float64
-		// misses has how far outside its interval each trial was that fell outside, in widths of that.
+		// misses has how far outside its interval each trial was that fell outside, in widths of the interval that is to be given.
 		misses []float64
 	)
 	middle := trials[len(trials)/2].back
@@ -164,6 +164,7 @@ func (m *model) score(trials []trial, level float64) {
 			whole, raw, estimated = whole+math.Abs(t.soFar+t.growth), raw+math.Abs(t.growth), estimated+math.Abs(t.growth-predicted)
 			low, high := other.interval(predicted, t.size, t.key, t.lag)
 			if outside := max(predicted+low-t.growth, t.growth-predicted-high) - 0.5*min(1, t.size); outside > 0 {
+				low, high = m.interval(predicted, t.size, t.key, t.lag)
 				misses = append(misses, outside/(high-low))
 			}
 		}

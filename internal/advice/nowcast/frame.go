@@ -1,10 +1,14 @@
 // Package nowcast estimates what windows will end up as, from how earlier windows filled. It is pure: no Beam, no I/O,
-// no clock. docs/estimate.md explains the method, which is the chain ladder.
+// no clock. The method is the chain ladder. As in the R package baselinenowcast, the intervals come from its own past errors.
 //
 // A [Frame] cuts time into steps of one window, counted back from now. A window's lag is its age in steps, so every
 // earlier window can be seen as it stood at exactly the age that a recent one has now. Events are added up into
 // [Cell]s, by window and by the lag at which they arrived. [Estimate] learns from the cells what share of a window has
 // arrived at each lag, and takes its intervals from how wrong it would have been at earlier steps.
+//
+// The growth from each lag to the next is measured only on the windows that have reached both, so that recent ones don't make the
+// delays look short. The backtest also decides whether to favour recent windows or the same weekday or time of day, and how far to
+// lean on the size of the windows before. The coverage that it reports tests each half with intervals from the other.
 package nowcast
 
 import (

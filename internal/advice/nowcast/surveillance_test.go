@@ -167,7 +167,7 @@ func chainLadder(events []event, window, now int64, latest int) []float64 {
 
 var histories = flag.Int("histories", 4, "how many histories of each kind of surveillance to simulate")
 
-// With -v -histories 20 this prints the table in docs/estimate.md.
+// With -v -histories 20 this prints the figures behind docs/estimate.md.
 func TestSurveillanceIsEstimatedNoWorseThanByThePlainChainLadder(t *testing.T) {
 	if testing.Short() {
 		t.Skip("skipped: its shares mean something only over many simulations")
@@ -176,7 +176,7 @@ func TestSurveillanceIsEstimatedNoWorseThanByThePlainChainLadder(t *testing.T) {
 	for k, s := range surveillances {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
-			var held, judged, raw, ours, plainError float64
+			var held, judged, leftOut, raw, ours, plainError float64
 			window, latest := s.window*day, map[int64]int{1: 7, 7: 4}[s.window]
 			for seed := range *histories {
 				r := rand.New(rand.NewPCG(uint64(k), uint64(1000+seed)))
@@ -195,15 +195,17 @@ func TestSurveillanceIsEstimatedNoWorseThanByThePlainChainLadder(t *testing.T) {
 							v.Expected, v.Low, v.High = v.SoFar, v.SoFar, v.SoFar
 						}
 						raw, ours, plainError = raw+math.Abs(final-v.SoFar), ours+math.Abs(final-v.Expected), plainError+math.Abs(final-plainly)
-						if judged++; v.Low <= final && final <= v.High {
+						if v.NoInterval {
+							leftOut++
+						} else if judged++; v.Low <= final && final <= v.High {
 							held++
 						}
 					}
 				}
 			}
-			t.Logf("| %s | %.1f%% | %.2f | %.2f |", s.name, 100*held/judged, ours/raw, plainError/raw)
-			if !(held >= 0.75*judged && ours <= plainError) {
-				t.Error("want three intervals in four to hold, and no more error than the plain chain ladder")
+			t.Logf("| %s | %.1f%% | %.2f | %.2f | %.0f%% left out", s.name, 100*held/judged, ours/raw, plainError/raw, 100*leftOut/(judged+leftOut))
+			if !(held >= 0.75*judged && leftOut <= judged/20 && ours <= plainError) {
+				t.Error("want nearly all intervals to be given, three in four of them to hold, and no more error than the plain chain ladder")
 			}
 		})
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/input/source"
 )
 
-// The files exist only as sizes. docs/runners.md shows these plans.
+// The files exist only as sizes. The sizes in docs/runners.md come from these plans.
 func TestTasksGrowWithTheInput(t *testing.T) {
 	const recordSize, files = 170, 100
 	type plan struct {

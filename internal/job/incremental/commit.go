@@ -3,6 +3,7 @@ package incremental
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/batch/tasks"
@@ -45,13 +46,23 @@ func (p *Plan) commit(ctx context.Context) (err error) {
 	return nil
 }
 
+// withinInput takes the input's folder off a file's name, since each compacted row repeats its cause.
+func (p *Plan) withinInput(name string) string {
+	for _, input := range p.Inputs {
+		if rest, within := strings.CutPrefix(name, strings.TrimSuffix(input.Name, "/")+"/"); within {
+			return rest
+		}
+	}
+	return name
+}
+
 // nameCauses tells the run's own results which files it has taken events from or taken them back from, and which joins have changed.
 func (p *Plan) nameCauses() {
 	causes := p.JoinChanges
 	for i := range p.Index.Chunks {
 		c := &p.Index.Chunks[i]
 		if (c.New || c.Dropped || c.OldStatus != nil && c.OldRows == nil && (p.Job.Replay || p.Job.Schedule.Cursor != "")) && c.Times.Known {
-			causes = append(causes, folder.Cause{Name: c.Name, From: c.Times.Least, To: c.Times.Greatest})
+			causes = append(causes, folder.Cause{Name: p.withinInput(c.Name), From: c.Times.Least, To: c.Times.Greatest})
 		}
 	}
 	text := folder.Causes(causes)

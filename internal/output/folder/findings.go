@@ -38,17 +38,24 @@ func (s *Summary) LastEvent() settings.Instant {
 
 // keepFindings is for a summary that is being committed. Seen has the files of the one before.
 func (s *Summary) keepFindings(ctx context.Context, dir string, earlier findings, seen map[string]File) error {
-	s.LastEventAt, s.OfTimes = cmp.Or(earlier.lastEventAt, s.CommittedAt), earlier.ofTimes
-	if Events(s.Tally) != earlier.events {
-		s.LastEventAt = s.CommittedAt
+	if s.Kind != KindWindow { // All of such a folder's events come with its first commit.
+		s.noteArrivals(earlier)
 	}
-	if s.LastRecordAt = earlier.lastRecordAt; s.Read != earlier.records {
-		s.LastRecordAt = s.CommittedAt
-	}
+	s.OfTimes = earlier.ofTimes
 	if s.Lineage != earlier.lineage {
 		s.OfTimes, seen = nil, nil
 	}
 	return s.findExtremes(ctx, dir, seen)
+}
+
+func (s *Summary) noteArrivals(earlier findings) {
+	s.LastEventAt, s.LastRecordAt = cmp.Or(earlier.lastEventAt, s.CommittedAt), earlier.lastRecordAt
+	if Events(s.Tally) != earlier.events {
+		s.LastEventAt = s.CommittedAt
+	}
+	if s.Read != earlier.records {
+		s.LastRecordAt = s.CommittedAt
+	}
 }
 
 var errFound = errors.New("found")

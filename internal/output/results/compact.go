@@ -70,7 +70,7 @@ func (p *Pane) appendStamped(dst []byte) []byte {
 	dst = strconv.AppendInt(append(append(dst, p.line[:len(p.line)-1]...), `,"commit":`...), int64(p.Commit), 10)
 	dst = append(append(append(dst, `,"committed_at":"`...), p.CommittedAt.String()...), '"')
 	if p.Cause != "" {
-		dst = jsonfields.AppendString(append(dst, `,"cause":`...), p.Cause)
+		dst = jsonfields.AppendString(append(dst, `,"caused_by":`...), p.Cause)
 	}
 	return dst
 }

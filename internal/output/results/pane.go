@@ -163,7 +163,7 @@ func (r Reader) NewParser() *Parser {
 		names = append(names, column.Name)
 	}
 	p := &Parser{
-		lines: folder.NewLineParser(keys, names...), stamps: folder.NewLineParser(nil, "commit", "committed_at", "first_pane", "later_panes", "cause"),
+		lines: folder.NewLineParser(keys, names...), stamps: folder.NewLineParser(nil, "commit", "committed_at", "first_pane", "later_panes", "caused_by"),
 		named: r.Summary.HasSessionIDs(), columns: len(names) - firstColumn, extremes: extremes,
 	}
 	if r.Computed > 0 {

@@ -32,6 +32,8 @@ type fileTable struct {
 	// tried is the files as they were when they were last read, and fault why they couldn't be used.
 	tried []source.File
 	fault error
+	// hasGiven says that the job has had its first take.
+	hasGiven bool
 }
 
 // keepFiles reads the files once they have stopped changing, since one that is half written may look whole.
@@ -50,7 +52,7 @@ func (w *worker) keepFiles(ctx context.Context) (err error) {
 		files, listErr := t.keeper.List(ctx, t.listing)
 		unsettled++
 		if look == 0 || slices.Equal(files, before) || unsettled > mostUnsettled {
-			unsettled, err = 0, t.update(ctx, files, listErr, look == 0)
+			unsettled, err = 0, t.update(ctx, files, listErr)
 		}
 		before = files
 		if err == nil {
@@ -61,7 +63,8 @@ func (w *worker) keepFiles(ctx context.Context) (err error) {
 }
 
 // update gives a take if there is news, or if it is the first. Only a table with no version yet stops the job when it can't be read.
-func (t *fileTable) update(ctx context.Context, files []source.File, fault error, first bool) error {
+func (t *fileTable) update(ctx context.Context, files []source.File, fault error) error {
+	first := !t.hasGiven
 	t.keeper.ExpiredBefore = *t.expiredBefore.Load()
 	mayThin := t.keeper.ExpiredBefore != t.listing.ThinnedAt && t.keeper.ExpiredBefore.Known && t.fault == nil
 	if !first && fault == nil && slices.Equal(files, t.tried) && t.tried != nil && !mayThin {
@@ -76,6 +79,10 @@ func (t *fileTable) update(ctx context.Context, files []source.File, fault error
 	if fault == nil && recordsOf(version.Listing) > join.MostRecords {
 		fault = t.job.blame(t.number, fmt.Errorf("the other input is past the limit of %s records; give --retain, or choose fewer with if", textfmt.Number(join.MostRecords)))
 	}
+	if errors.Is(fault, storage.ErrChanged) && ctx.Err() == nil { // The next look reads it again.
+		t.tried = nil
+		return nil
+	}
 	if ctx.Err() != nil || fault != nil && t.place.Table == "" {
 		return errors.Join(fault, ctx.Err())
 	}
@@ -86,7 +93,7 @@ func (t *fileTable) update(ctx context.Context, files []source.File, fault error
 		next = t.takeOf(version)
 	}
 	isNews := first || version.File.Path != "" || fmt.Sprint(fault) != fmt.Sprint(t.fault)
-	t.fault, t.listing.ThinnedAt = fault, t.keeper.ExpiredBefore
+	t.fault, t.listing.ThinnedAt, t.hasGiven = fault, t.keeper.ExpiredBefore, true
 	if !isNews {
 		return nil
 	}
