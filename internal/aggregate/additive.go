@@ -1,5 +1,7 @@
 package aggregate
 
+import "slices"
+
 // Additive reports whether a column is a count or a sum, whose value over two sets of events is the sum of theirs.
 // One that has been taken out is not.
 func (c Column) Additive() bool {
@@ -29,4 +31,9 @@ func (s *Set) Additive() *Set {
 	}
 	only.oneSum = s.oneSum && len(only.slots) == 1
 	return only
+}
+
+// IsAdditive reports whether the accumulators of [Set.Additive] are the same as the set's own.
+func (s *Set) IsAdditive() bool {
+	return s.version == 0 && !slices.ContainsFunc(s.Columns, func(c Column) bool { return !c.Additive() })
 }

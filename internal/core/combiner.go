@@ -64,7 +64,7 @@ func (c *Combiner[A]) Take(e *Events) error {
 			continue
 		}
 		alike := c.countAlike(e, rows)
-		c.addAll(e, rows[:alike], c.open)
+		c.AddAll(e, rows[:alike], c.open)
 		rows = rows[alike:]
 	}
 	e.Rows = behind
@@ -140,9 +140,18 @@ type missedWindows struct {
 }
 
 // Add adds an event to the partial of its key and a tag, by the next Flush.
-func (c *Combiner[A]) Add(e *Events, row int32, tag keytable.Tag) { c.addAll(e, []int32{row}, tag) }
+func (c *Combiner[A]) Add(e *Events, row int32, tag keytable.Tag) { c.AddAll(e, []int32{row}, tag) }
 
-func (c *Combiner[A]) addAll(e *Events, rows []int32, tag keytable.Tag) {
+// Merge is Take for events that have been added up elsewhere. They must be on time, and have the same windows as t.
+func (c *Combiner[A]) Merge(key []byte, t int64, value A) {
+	c.Combines(t, t)
+	n := c.Table.Number(key, c.open)
+	c.grow(n, t)
+	c.values[n] = c.combiner.Merge(c.values[n], value)
+}
+
+// AddAll is Add for several events.
+func (c *Combiner[A]) AddAll(e *Events, rows []int32, tag keytable.Tag) {
 	if e.Keys.Dictionary != nil && c.Spread == nil {
 		c.addByCode(&e.Keys, rows, tag)
 		return

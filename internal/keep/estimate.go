@@ -64,6 +64,7 @@ func (e *Estimator) Estimates(ctx context.Context, dir string, summary *folder.S
 		if r.Refusal == "" {
 			next.FinalBefore = settings.At(r.Now)
 			for _, row := range r.Rows {
+				next.FinalBefore.Millis = min(next.FinalBefore.Millis, row.Window.Start) // A key that is new since has no estimate yet.
 				next.Rows = append(next.Rows, results.EstimatedRow{Key: []byte(row.Key), Window: row.Window, Cells: r.Cells(row)})
 			}
 		}

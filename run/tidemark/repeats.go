@@ -32,7 +32,7 @@ func (*fieldsFlag) Type() string     { return "list" }
 func (f *fieldsFlag) Append(name string) error { return f.Set(name) }
 func (f *fieldsFlag) GetSlice() []string       { return append([]string{*f.first}, *f.more...) }
 
-func (f *fieldsFlag) Replace(names []string) error {
+func (f *fieldsFlag) Replace(names []string) error { //nolint:unparam // It is a pflag.SliceValue.
 	*f.first, *f.more = names[0], names[1:]
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/testing/internal/servers"
 	"github.com/tidemark-stream/tidemark/testing/internal/synthetic"
 )
@@ -106,24 +107,32 @@ func estimateCost(k *kafkaBench) error {
 		return err
 	}
 	defer func() { _ = conn.Close(context.Background()) }()
-	var trials []*trial
+	var trials, readings []*trial
 	for _, job := range []struct{ name, settings, column string }{{"plain", "", "count"}, {"estimated", "arrival: arrival\nestimate: true", "count_expected"}} {
 		path, err := k.jobFile(job.name, k.address("estimated"), job.settings, "allowed-lateness: "+noneLate.String(), "where: key!=end", "database: "+server.URL,
 			"reports: {"+strings.Replace(minutesReport, "minutes", job.name, 1)+"}")
 		if err != nil {
 			return err
 		}
-		t := &trial{command: []string{k.tidemark, "run", path, "--until=end"}, check: func() error {
-			_, err := conn.Exec(k.ctx, fmt.Sprintf("SELECT %s FROM %s; DROP TABLE %[2]s", job.column, job.name))
+		t, reading := &trial{command: []string{k.tidemark, "run", path, "--until=end"}}, new(trial)
+		t.check = func() error {
+			summary, err := folder.Load(k.ctx, filepath.Join(k.output(), job.name))
+			if err != nil {
+				return err
+			}
+			lastSync := time.Since(time.UnixMilli(summary.CommittedAt.Millis))
+			reading.runs = append(reading.runs, cost{time: t.runs[len(t.runs)-1].time - lastSync})
+			_, err = conn.Exec(k.ctx, fmt.Sprintf("SELECT %s FROM %s; DROP TABLE %[2]s", job.column, job.name))
 			return err
-		}}
-		trials = append(trials, t)
+		}
+		trials, readings = append(trials, t), append(readings, reading)
 	}
 	if err := k.inTurn(trials...); err != nil {
 		return err
 	}
-	speed := speedInPairs(trials[1], trials[0])
-	k.row("the rate from Kafka into a table with `estimate: true`, over that without", speed.String(), verdict("0.9×", speed.median >= 0.9))
+	speed := speedInPairs(readings[1], readings[0])
+	k.row("the rate from Kafka with `arrival` and `estimate`, over that without, while a table follows", speed.String(), verdict("0.9×", speed.median >= 0.9))
+	k.row("the whole run, with the last estimate and sync", fmt.Sprintf("%s against %s", trials[1].cost().seconds(), trials[0].cost().seconds()), "")
 	return nil
 }
 

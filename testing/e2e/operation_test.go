@@ -213,12 +213,8 @@ func TestAJobOnFilesTellsANoteOnceAndSilenceIsAnAlarm(t *testing.T) {
 func TestHelpLeadsWithTheMainFlagsAndHasTheRunnersOnRequest(t *testing.T) {
 	t.Parallel()
 	help := cli.Run(t, "window", "--help").Stdout
-	same(t, "the first flags", []string{"time", "window", "allowed-lateness", "out"}, func() (names []string) {
-		for _, match := range regexp.MustCompile(`(?m)^      --([a-z-]+) [A-Z]+ +[a-z]`).FindAllStringSubmatch(help[strings.Index(help, " flags:"):], 4) {
-			names = append(names, match[1])
-		}
-		return names
-	}())
+	_, flags, _ := strings.Cut(help, " flags:")
+	same(t, "the first flags", []string{" --time", " --window", " --allowed-lateness", " --out"}, regexp.MustCompile(` --[a-z-]+`).FindAllString(flags, 4))
 	same(t, "whether it has Flink's flags", false, strings.Contains(help, "--endpoint"))
 	says(t, help, "tidemark help runners")
 	says(t, cli.Run(t, "help", "runners").Stdout, "--runner", "--endpoint", "--project")

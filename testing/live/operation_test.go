@@ -186,12 +186,21 @@ reports:
 
 func TestKafkaTheTableHasTheEstimateOfTheDemosDay(t *testing.T) {
 	t.Parallel()
+	// Each of these has the arrivals recorded in another place.
+	for name, settings := range map[string]string{"counts": "", "ids": "id: id", "others": `agg: [count, "distinct:phone"]`, "stored events": "id: id\nversion: time"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			checkDemosEstimates(t, settings)
+		})
+	}
+}
+
+func checkDemosEstimates(t *testing.T, settings string) {
 	broker := kafkatest.Start(t)
 	topic := broker.Topic(1)
-	j := newRunJob(t, "input: "+broker.Address(topic)+`
+	j := newRunJob(t, "input: "+broker.Address(topic)+"\n"+settings+`
 time: time
 arrival: arrival
-id: id
 allowed-lateness: 30s
 replay-every: 200ms
 estimate: true
@@ -210,7 +219,10 @@ reports:
 		j.start().awaitRead(len(sent))
 		input := cli.WriteFile(t, "day.jsonl", strings.Join(sent, "\n"))
 		for table, key := range map[string]string{"minutes": "", "networks": "network"} {
-			flags := "--time time --arrival arrival --id id --window tumbling:1m --json --now " + now.Format(time.RFC3339)
+			flags := "--time time --arrival arrival --id id --window tumbling:1m --json"
+			if !strings.Contains(settings, "version") { // Stored events have their own arrivals, and not only the steps.
+				flags += " --now " + now.Format(time.RFC3339)
+			}
 			if key != "" {
 				flags += " --key " + key
 			}

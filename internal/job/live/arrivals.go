@@ -22,7 +22,7 @@ type arrivalsReport struct {
 }
 
 func (r *arrivalsReport) add(other arrivalsReport) {
-	r.Arrivals.Add(other.Arrivals)
+	r.Add(other.Arrivals)
 	r.Pooled.add(other.Pooled)
 	r.Keyed.add(other.Keyed)
 }
@@ -59,22 +59,60 @@ func (r *arrivalRecorder) record(e *core.Events, arrivals []int64, values aggreg
 	}
 	r.fold.Values = values
 	for _, row := range e.Rows {
-		t, arrival := e.Time[row], arrivals[row]
-		if arrival == windowing.NoTime {
-			continue
+		if t, arrival := e.Time[row], arrivals[row]; r.holds(t, arrival) || r.moveTo(t, arrival) {
+			r.Add(e, row, r.tag())
 		}
-		if t < r.alike.Start || t >= r.alike.End {
-			if _, inWindow := r.judge.Ahead(t, eventtime.BeginningOfTime); !inWindow {
-				continue
-			}
-			r.alike = r.judge.Alike()
-		}
-		if arrival < r.step.Start || arrival >= r.step.End {
-			r.step = folder.ArrivalStep(r.windows, arrival)
-		}
-		r.Add(e, row, keytable.Tag{r.alike.Start, r.step.Start})
 	}
 	r.Flush(e)
+}
+
+// takeTimely records the events that are ahead of their watermark, and leaves the others selected.
+func (r *arrivalRecorder) takeTimely(e *core.Events, values aggregate.Values) {
+	r.fold.Values = values
+	fits := func(row int32) bool { return e.Time[row] >= e.Watermark[row] && r.holds(e.Time[row], e.Arrival[row]) }
+	others := e.Rows[:0]
+	for rows := e.Rows; len(rows) > 0; {
+		first := rows[0]
+		if !fits(first) && (e.Time[first] < e.Watermark[first] || !r.moveTo(e.Time[first], e.Arrival[first])) {
+			others, rows = append(others, first), rows[1:]
+			continue
+		}
+		alike := 1
+		for alike < len(rows) && fits(rows[alike]) {
+			alike++
+		}
+		r.AddAll(e, rows[:alike], r.tag())
+		rows = rows[alike:]
+	}
+	e.Rows = others
+	r.Flush(e)
+}
+
+func (r *arrivalRecorder) tag() keytable.Tag { return keytable.Tag{r.alike.Start, r.step.Start} }
+
+// holds reports whether an event has the last one's windows and step.
+func (r *arrivalRecorder) holds(t, arrival int64) bool {
+	return r.alike.Start <= t && t < r.alike.End && r.step.Start <= arrival && arrival < r.step.End
+}
+
+// moveTo finds an event's windows and step, and reports whether it has both.
+func (r *arrivalRecorder) moveTo(t, arrival int64) bool {
+	if _, inWindow := r.judge.Ahead(t, eventtime.BeginningOfTime); !inWindow || arrival == windowing.NoTime {
+		return false
+	}
+	r.alike = r.judge.Alike()
+	if arrival < r.step.Start || arrival >= r.step.End {
+		r.step = folder.ArrivalStep(r.windows, arrival)
+	}
+	return true
+}
+
+// addTo gives a combiner the sums of all steps.
+func (r *arrivalRecorder) addTo(combiner *core.Combiner[*aggregate.Accumulator]) {
+	for n, t := range r.Times {
+		key, _ := r.Table.At(n)
+		combiner.Merge(key, t, *r.At(n))
+	}
 }
 
 // finish moves what has been recorded to a report. It does nothing if r is nil.
@@ -131,7 +169,7 @@ func (d *decoder) noteArrivals() {
 	}
 	d.lastStep = step
 	if last != windowing.NoTime {
-		d.report.Arrivals.Arrivals.Add(folder.Arrivals{Last: settings.At(last), FurthestInStep: furthest})
+		d.report.Arrivals.Add(folder.Arrivals{Last: settings.At(last), FurthestInStep: furthest})
 	}
 }
 

@@ -43,7 +43,9 @@ type decoder struct {
 	arena    *aggregate.Arena
 	// arrivals is nil unless the job keeps a record of them here. LastStep is that of the last arrival.
 	arrivals *arrivalRecorder
-	lastStep eventtime.Window
+	// timelyArrivals, if the record has all the aggregates, takes the timely events for the combiner too. So each is added up only once.
+	timelyArrivals *arrivalRecorder
+	lastStep       eventtime.Window
 	// recordsUntil is the time before which events go into the record of the job's opening.
 	recordsUntil settings.Instant
 	// sequence counts the messages since begin.
@@ -83,6 +85,9 @@ func newDecoder(job Job, storing *storing) (d *decoder, err error) {
 	if d.combines() {
 		d.combiner, d.arena = &core.Combiner[*aggregate.Accumulator]{Fold: &d.fold}, d.Set.NewArena()
 		d.combiner.Reset(d.rules, d.arena)
+		if d.arrivals != nil && d.Set.IsAdditive() {
+			d.timelyArrivals = d.newArrivalRecorder()
+		}
 	}
 	return d, nil
 }
@@ -115,6 +120,9 @@ func (d *decoder) add(b *stream.Batch) {
 	d.skipOthers(b)
 	if d.estimable {
 		d.noteArrivals()
+		if d.timelyArrivals != nil && events.Arrival != nil {
+			d.timelyArrivals.takeTimely(events, d.fold.Values)
+		}
 		d.arrivals.record(events, events.Arrival, d.fold.Values)
 	}
 	if d.compiled.Stores() {
@@ -329,6 +337,10 @@ func (d *decoder) send(kind kind, e *event) {
 
 // finish puts the batch's combined events in the outbox, and gives its report.
 func (d *decoder) finish() (report, error) {
+	if d.timelyArrivals != nil {
+		d.timelyArrivals.addTo(d.combiner)
+		d.timelyArrivals.finish(&d.report.Arrivals)
+	}
 	if d.combiner != nil {
 		d.sendCombined()
 	}

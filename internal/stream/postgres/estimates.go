@@ -18,9 +18,28 @@ type Estimator interface {
 
 // estimated is the columns that a table has for estimates.
 type estimated struct {
-	// columns is those of results.EstimateColumns, and of has the name of each aggregate that they are about.
+	// columns is those of results.EstimateColumns, and of and numbers have the name and place of each aggregate that they are about.
 	columns []column
 	of      []string
+	numbers []int
+}
+
+// write gives a row that is final its own values, which saves an update. Any other has nulls for now.
+func (e estimated) write(c *copier, pane *results.Pane, isFinal bool) {
+	if !isFinal {
+		for range e.columns {
+			c.text(nil)
+		}
+		return
+	}
+	values := pane.Values()
+	for _, number := range e.numbers {
+		for range 3 {
+			c.text([]byte(values[number]))
+		}
+	}
+	c.number(1)
+	c.text(nil)
 }
 
 func (e estimated) complete() string  { return quote(e.columns[len(e.columns)-2].name) }
@@ -75,7 +94,7 @@ func (g *target) writeEstimates(ctx context.Context, e *results.Estimates, misse
 	differs := func(values []string) string {
 		return fmt.Sprintf("(%s) IS DISTINCT FROM (%s)", strings.Join(own, ", "), strings.Join(values, ", "))
 	}
-	sameRow := g.sameRow("t", "c")
+	sameRow := g.sameRow("c")
 	unlisted := g.unsettled() + " AND NOT EXISTS (SELECT FROM pg_temp.tidemark_estimates c WHERE " + sameRow + ")"
 	_, err = g.tx.Exec(ctx, strings.Join([]string{
 		"ANALYZE pg_temp.tidemark_estimates",
@@ -88,14 +107,18 @@ func (g *target) writeEstimates(ctx context.Context, e *results.Estimates, misse
 	return err
 }
 
-// writeEstimates does nothing if neither they nor the rows have changed.
-func (s *Sink) writeEstimates(ctx context.Context, g *target, reader results.Reader) error {
+// estimatesFor gives nil for a table that has none.
+func (s *Sink) estimatesFor(ctx context.Context, g *target, reader results.Reader) (*results.Estimates, error) {
 	if g.estimated.columns == nil {
-		return nil
+		return nil, nil
 	}
-	estimates, err := s.Estimator.Estimates(ctx, reader.Dir, reader.Summary)
-	if err != nil || estimates == s.estimates && !g.rowsChanged {
-		return err
+	return s.Estimator.Estimates(ctx, reader.Dir, reader.Summary)
+}
+
+// writeEstimates does nothing if neither they nor the rows have changed.
+func (s *Sink) writeEstimates(ctx context.Context, g *target, estimates *results.Estimates) error {
+	if estimates == nil || estimates == s.estimates && !g.rowsChanged {
+		return nil
 	}
 	s.estimates = estimates
 	return g.writeEstimates(ctx, estimates, &s.missed)

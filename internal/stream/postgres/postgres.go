@@ -236,10 +236,14 @@ func (s *Sink) write(ctx context.Context, tx pgx.Tx, dir string) error {
 		return err
 	}
 	at := positionOf(where, summary)
-	if err := g.writeResults(ctx, reader, at, &s.missed, &s.Sent); err != nil {
+	estimates, err := s.estimatesFor(ctx, g, reader)
+	if err != nil {
 		return err
 	}
-	if err := s.writeEstimates(ctx, g, reader); err != nil || s.late == nil {
+	if err := g.writeResults(ctx, reader, at, &s.missed, estimates, &s.Sent); err != nil {
+		return err
+	}
+	if err := s.writeEstimates(ctx, g, estimates); err != nil || s.late == nil {
 		return err
 	}
 	return late.writeLate(ctx, dir, summary, at, &s.Sent)

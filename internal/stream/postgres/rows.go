@@ -15,7 +15,7 @@ import (
 )
 
 // writeResults sends each window's last pane, if that is later than the table's position.
-func (g *target) writeResults(ctx context.Context, reader results.Reader, at position, missed *missedEvents, sent *Sent) error {
+func (g *target) writeResults(ctx context.Context, reader results.Reader, at position, missed *missedEvents, estimates *results.Estimates, sent *Sent) error {
 	summary, files, since := reader.Summary, reader.Summary.FilesIn(folder.Results), 0
 	follows := g.position.leadsTo(summary)
 	if follows {
@@ -36,6 +36,10 @@ func (g *target) writeResults(ctx context.Context, reader results.Reader, at pos
 			missed.write(c, pane)
 			if summary.HasPartialRows() {
 				c.flag(summary.IsPartial(pane.Window))
+			}
+			if estimates != nil {
+				g.estimated.write(c, pane, pane.Window.Start < estimates.FinalBefore.Or(eventtime.BeginningOfTime) &&
+					missed.counts.Of(pane.Key, pane.Window) == 0 && !summary.IsPartial(pane.Window))
 			}
 			if follows {
 				c.flag(pane.Retracted)
@@ -92,7 +96,7 @@ func (c *copier) pane(pane *results.Pane, hasSessionID bool) {
 }
 
 func (g *target) load(ctx context.Context, write func(*copier) error) (int64, error) {
-	return copyFrom(ctx, g.tx, fmt.Sprintf("COPY %s (%s) FROM STDIN", g.name.Sanitize(), g.list(false)), write)
+	return copyFrom(ctx, g.tx, fmt.Sprintf("COPY %s (%s) FROM STDIN", g.name.Sanitize(), g.whole().list(false)), write)
 }
 
 // retracted names the last cell of a staged row. The padding keeps it apart from a key of that name.
@@ -107,21 +111,21 @@ func (g *target) merge(ctx context.Context, write func(*copier) error) (deleted 
 }
 
 func (g *target) stage(ctx context.Context, write func(*copier) error) error {
-	if _, err := g.tx.Exec(ctx, fmt.Sprintf("CREATE TEMPORARY TABLE tidemark_changes (%s, %s boolean) ON COMMIT DROP", g.list(true), retracted)); err != nil {
+	if _, err := g.tx.Exec(ctx, fmt.Sprintf("CREATE TEMPORARY TABLE tidemark_changes (%s, %s boolean) ON COMMIT DROP", g.whole().list(true), retracted)); err != nil {
 		return err
 	}
 	if _, err := copyFrom(ctx, g.tx, "COPY pg_temp.tidemark_changes FROM STDIN", write); err != nil {
 		return err
 	}
-	_, err := g.tx.Exec(ctx, "ANALYZE pg_temp.tidemark_changes")
+	_, err := g.tx.Exec(ctx, "ANALYZE pg_temp.tidemark_changes ("+table{columns: g.columns[:max(1, g.keyColumns)]}.list(false)+")") // Only those are joined on.
 	return err
 }
 
 func (g *target) applyStaged(ctx context.Context) (deleted int64, err error) {
 	err = g.tx.QueryRow(ctx, fmt.Sprintf(`WITH gone AS (DELETE FROM %s t USING pg_temp.tidemark_changes c WHERE %s RETURNING c.%s AND t.revision > 0 AS retracted)
-		SELECT count(*) FROM gone WHERE retracted`, g.name.Sanitize(), g.sameRow("t", "c"), retracted)).Scan(&deleted)
+		SELECT count(*) FROM gone WHERE retracted`, g.name.Sanitize(), g.sameRow("c"), retracted)).Scan(&deleted)
 	if err == nil {
-		_, err = g.tx.Exec(ctx, fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM pg_temp.tidemark_changes WHERE NOT %s", g.name.Sanitize(), g.list(false), retracted))
+		_, err = g.tx.Exec(ctx, fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM pg_temp.tidemark_changes WHERE NOT %s", g.name.Sanitize(), g.whole().list(false), retracted))
 	}
 	return deleted, err
 }

@@ -158,7 +158,7 @@ func resultsTable(name pgx.Identifier, reader results.Reader) table {
 	var aggregates []string
 	for i, c := range reader.Plan.Set.Columns {
 		if c.Additive() {
-			aggregates, t.estimated.of = append(aggregates, c.Name), append(t.estimated.of, values[i].name)
+			aggregates, t.estimated.of, t.estimated.numbers = append(aggregates, c.Name), append(t.estimated.of, values[i].name), append(t.estimated.numbers, i)
 		}
 	}
 	names, ofPanes := results.EstimateColumns(aggregates), len(t.columns)
@@ -238,10 +238,10 @@ func (t table) createIndex() string {
 }
 
 // sameRow is the condition that the rows of two aliases have one identity.
-func (t table) sameRow(a, b string) string {
+func (t table) sameRow(other string) string {
 	var conditions []string
 	for _, expression := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.index, t.identity)))) {
-		conditions = append(conditions, strings.ReplaceAll(expression, alias, a+".")+" = "+strings.ReplaceAll(expression, alias, b+"."))
+		conditions = append(conditions, strings.ReplaceAll(expression, alias, "t.")+" = "+strings.ReplaceAll(expression, alias, other+"."))
 	}
 	return strings.Join(conditions, " AND ")
 }
