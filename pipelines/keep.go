@@ -128,7 +128,7 @@ func (job SyncJob) sync(ctx context.Context) (report SyncReport, err error) {
 		return report, err
 	}
 	defer sink.Close()
-	estimator := new(keep.Estimator)
+	estimator := &keep.Estimator{Follows: job.Follow}
 	sink.Estimator = estimator
 	if !job.Follow {
 		_, err := keep.Sync(ctx, job.Dir, sink)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/advice/nowcast"
 	"github.com/tidemark-stream/tidemark/internal/job/estimate"
 	"github.com/tidemark-stream/tidemark/internal/job/incremental"
@@ -31,18 +32,32 @@ func toEstimate(dir string, summary *folder.Summary) estimate.Folder {
 // restFactor keeps the estimates of a table that follows a job to a twenty-fifth of one core.
 const restFactor = 24
 
+// While a job has more than farBehind to read, its estimates are of the past and slow its catching up. So they come only every so often.
+const farBehind, everyWhileBehind = 100_000, time.Minute
+
 // An Estimator gives the estimates of one folder as it grows. It is for one goroutine.
 type Estimator struct {
+	// Follows says that it will be asked again, so that the first estimates may wait too.
+	Follows bool
+
 	last *results.Estimates
 	// of is the folder as it was estimated, asOf that estimate's moment, and restsUntil when the next may be made.
-	of         estimate.Folder
-	asOf       int64
-	restsUntil time.Time
+	of                 estimate.Folder
+	asOf               int64
+	madeAt, restsUntil time.Time
+}
+
+func isFarBehind(summary *folder.Summary) bool {
+	progress, _ := folder.ProgressOf(summary) // Others report a fault in it.
+	return progress.Backlog > farBehind
 }
 
 // IsDue reports whether Estimates would make new ones. It is false until that has been called.
 func (e *Estimator) IsDue(summary *folder.Summary) bool {
 	if e.last == nil || !summary.Settings.Estimate || time.Now().Before(e.restsUntil) {
+		return false
+	}
+	if isFarBehind(summary) && time.Since(e.madeAt) < everyWhileBehind {
 		return false
 	}
 	was := e.of.Summary
@@ -56,7 +71,8 @@ func (e *Estimator) Estimates(ctx context.Context, dir string, summary *folder.S
 		return e.last, nil
 	}
 	began, f, next := time.Now(), toEstimate(dir, summary), new(results.Estimates)
-	if estimate.CanEstimate(summary) {
+	waits := e.Follows && e.last == nil && isFarBehind(summary)
+	if estimate.CanEstimate(summary) && !waits {
 		r, err := estimate.OfFolder(ctx, f, nowcast.DefaultLevel)
 		if err != nil {
 			return nil, err
@@ -69,6 +85,10 @@ func (e *Estimator) Estimates(ctx context.Context, dir string, summary *folder.S
 			}
 		}
 	}
-	e.last, e.of, e.asOf, e.restsUntil = next, f, f.AsOf(began), time.Now().Add(restFactor*time.Since(began))
+	e.last, e.of, e.asOf = next, f, f.AsOf(began)
+	e.madeAt, e.restsUntil = began, time.Now().Add(restFactor*time.Since(began))
+	if waits {
+		e.asOf = eventtime.BeginningOfTime // So they are due even if nothing more comes.
+	}
 	return next, nil
 }

@@ -237,7 +237,7 @@ func (t table) createIndex() string {
 	return fmt.Sprintf("CREATE INDEX ON %s (%s)", t.name.Sanitize(), strings.ReplaceAll(strings.Join(t.index, ", "), alias, ""))
 }
 
-// sameRow is the condition that the rows of two aliases have one identity.
+// sameRow is the condition that the rows of the alias t and of another have one identity.
 func (t table) sameRow(other string) string {
 	var conditions []string
 	for _, expression := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.index, t.identity)))) {
