@@ -201,12 +201,13 @@ func TestRollingLocalDaysFollowTheClocks(t *testing.T) {
 
 func TestAJobOnFilesTellsANoteOnceAndSilenceIsAnAlarm(t *testing.T) {
 	t.Parallel()
-	j := newFilesJob(t, "max-silence: 1h\nreports: {a: {window: day}, b: {window: week}}")
-	j.put("a.jsonl", secondLine(0), `{"ts":"soon"}`+"\n")
+	j := newFilesJob(t, "max-silence: 1h\nreports: {a: {window: day, key: [user]}, b: {window: week}}")
+	j.put("a.jsonl", secondLine(0), secondLine(1, `"user":"ann"`), `{"ts":"soon"}`+"\n")
 	same(t, "how often the record is told of", 1, strings.Count(j.do("run").Stderr, "soon"))
 	fails(t, j.do("status"), 0)
 	last := cli.Objects(t, j.do("status a --json").Stdout)[0]["reports"].(cli.Object)["a"].(cli.Object)["last_event_at"].(string)
 	fails(t, j.do("run"), 0)
+	fails(t, j.do("forget --where user=ann"), 0)
 	fails(t, j.do("status a --max-silence 1ms"), 3, "no event has come since "+last, "the runs have found nothing new")
 }
 

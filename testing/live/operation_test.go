@@ -2,6 +2,7 @@ package live_test
 
 import (
 	"fmt"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/tidemark-stream/tidemark/internal/input/demo"
+	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/stream/kafka/kafkatest"
 	"github.com/tidemark-stream/tidemark/testing/internal/cli"
 )
@@ -241,6 +243,78 @@ reports:
 				func(got []string) string { return cmp.Diff([]string{"0"}, got) })
 		}
 		j.kill()
+	}
+}
+
+func TestKafkaReplayAndSyncKeepAJobsTablesAndStatusTellsTheirLag(t *testing.T) {
+	t.Parallel()
+	broker := kafkatest.Start(t)
+	topic := broker.Topic(1)
+	j := newRunJob(t, "input: "+broker.Address(topic)+`
+time: at
+allowed-lateness: 0
+replay-every: never
+reports: {minutes: {window: "tumbling:1m", agg: [count, "min:at"]}}
+`, "minutes")
+	send := func(clocks ...string) {
+		for _, clock := range clocks {
+			broker.Send(topic, 0, fmt.Sprintf(`{"at":%q}`, at(clock).Format(time.RFC3339)))
+		}
+	}
+	j.start().awaitSaid("Made the table") // Before any value has told that the least is a time.
+	send("10:00", "10:05", "10:00")
+	const columns = "count,missed,(min_at = window_start)"
+	j.awaitRows("minutes", columns, "10:00 1 1 true")
+	j.stop()
+	j.other(0, "Replayed 1 late event", "replay", j.file)
+	j.awaitRows("minutes", columns, "10:00 2 0 true")
+
+	// The table misses two results, which a compaction then puts into one file with those that it has.
+	j.edit("database:", "# database:")
+	j.start()
+	send("10:10")
+	first := j.await("a result", func(s standing) bool { return s.Windows == 2 }).FilesIn(folder.Results)
+	lackedSince := time.UnixMilli(first[len(first)-1].CommittedAt.Millis)
+	j.await("time to pass", func(standing) bool { return time.Since(lackedSince) > 3*time.Second })
+	send("10:15")
+	j.await("another", func(s standing) bool { return s.Windows == 3 })
+	j.stop()
+	j.edit("# database:", "database:")
+	j.other(0, "", "compact", j.file)
+	least := time.Since(lackedSince).Truncate(time.Second)
+	status := cli.Objects(t, cli.Run(t, "status", j.file, "--json").Stdout)[0]["reports"].(cli.Object)["minutes"].(cli.Object)
+	if lag := time.Duration(cli.Int(t, status, "table_lag_ms")) * time.Millisecond; lag < least || lag > time.Since(lackedSince) {
+		t.Errorf("the lag is %v, and the table has lacked a result for %v", lag, least)
+	}
+	j.other(0, "Wrote 2 rows", "sync", j.file, "minutes")
+}
+
+func TestALiveFolderIsEstimatedAndForgetsAKeysArrivals(t *testing.T) {
+	t.Parallel()
+	var day []string
+	for _, e := range demo.Day(1)[:3000] {
+		day = append(day, string(e.AppendJSON(nil)))
+	}
+	const flags = "--time time --arrival arrival --window tumbling:1m --allowed-lateness 5m --key network --estimate "
+	onFile, onSubscription := jobOn(t, cli.WriteFile(t, "day.jsonl", strings.Join(day, "\n")+"\n"), flags+"--follow"), newJob(t, flags+"--id id")
+	onSubscription.Send("in", day...)
+	var estimates [2][]string
+	for i, j := range []*job{onFile, onSubscription} {
+		j.start().awaitRead(len(day))
+		j.stop()
+		j.wants(0, "", "--dry-run")
+		cli.Run(t, "forget", j.dir, "--where", "network=metro")
+		for _, row := range cli.Show(t, j.dir, "--estimate") {
+			if row["settles_at"] != nil {
+				estimates[i] = append(estimates[i], fmt.Sprint(row["window_start"], row["key"], row["count_expected"]))
+			}
+		}
+		if found, _ := exec.CommandContext(t.Context(), "grep", "-rl", "metro", j.dir).Output(); len(found) > 0 { // It fails if it finds none.
+			t.Errorf("the forgotten key is in:\n%s", found)
+		}
+	}
+	if diff := cmp.Diff(estimates[0], estimates[1]); diff != "" || len(estimates[0]) < 3 {
+		t.Errorf("of %d estimates (-on a file +on a subscription):\n%.2000s", len(estimates[0]), diff)
 	}
 }
 

@@ -50,10 +50,10 @@ func (s *Summary) keepFindings(ctx context.Context, dir string, earlier findings
 
 func (s *Summary) noteArrivals(earlier findings) {
 	s.LastEventAt, s.LastRecordAt = cmp.Or(earlier.lastEventAt, s.CommittedAt), earlier.lastRecordAt
-	if Events(s.Tally) != earlier.events {
+	if Events(s.Tally) > earlier.events {
 		s.LastEventAt = s.CommittedAt
 	}
-	if s.Read != earlier.records {
+	if s.Read > earlier.records {
 		s.LastRecordAt = s.CommittedAt
 	}
 }
