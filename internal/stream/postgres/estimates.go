@@ -94,7 +94,7 @@ func (g *target) writeEstimates(ctx context.Context, e *results.Estimates, misse
 	differs := func(values []string) string {
 		return fmt.Sprintf("(%s) IS DISTINCT FROM (%s)", strings.Join(own, ", "), strings.Join(values, ", "))
 	}
-	sameRow := g.sameRow("c")
+	sameRow := g.sameRow()
 	unlisted := g.unsettled() + " AND NOT EXISTS (SELECT FROM pg_temp.tidemark_estimates c WHERE " + sameRow + ")"
 	_, err = g.tx.Exec(ctx, strings.Join([]string{
 		"ANALYZE pg_temp.tidemark_estimates",

@@ -71,6 +71,6 @@ func (g *target) updateMissed(ctx context.Context, missed *missedEvents) error {
 	}
 	_, err = g.tx.Exec(ctx, fmt.Sprintf(`ANALYZE pg_temp.tidemark_missed;
 		UPDATE %[1]s t SET %[2]s = 0 WHERE %[2]s <> 0 AND NOT EXISTS (SELECT FROM pg_temp.tidemark_missed c WHERE %[3]s);
-		UPDATE %[1]s t SET %[2]s = c.%[2]s FROM pg_temp.tidemark_missed c WHERE %[3]s AND t.%[2]s <> c.%[2]s`, g.name.Sanitize(), quote(g.missed.name), g.sameRow("c")))
+		UPDATE %[1]s t SET %[2]s = c.%[2]s FROM pg_temp.tidemark_missed c WHERE %[3]s AND t.%[2]s <> c.%[2]s`, g.name.Sanitize(), quote(g.missed.name), g.sameRow()))
 	return err
 }

@@ -150,7 +150,7 @@ func (s *PaneSink) write(ctx context.Context, g *target, o *owner) error {
 	if err := g.stage(ctx, func(c *copier) error { return c.panes(panes) }); err != nil {
 		return err
 	}
-	stale := fmt.Sprintf("DELETE FROM pg_temp.tidemark_changes c USING %s t WHERE %s AND t.revision >= c.revision", g.name.Sanitize(), g.sameRow("c"))
+	stale := fmt.Sprintf("DELETE FROM pg_temp.tidemark_changes c USING %s t WHERE %s AND t.revision >= c.revision", g.name.Sanitize(), g.sameRow())
 	if _, err := g.tx.Exec(ctx, stale); err != nil {
 		return err
 	}

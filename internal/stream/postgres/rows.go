@@ -123,7 +123,7 @@ func (g *target) stage(ctx context.Context, write func(*copier) error) error {
 
 func (g *target) applyStaged(ctx context.Context) (deleted int64, err error) {
 	err = g.tx.QueryRow(ctx, fmt.Sprintf(`WITH gone AS (DELETE FROM %s t USING pg_temp.tidemark_changes c WHERE %s RETURNING c.%s AND t.revision > 0 AS retracted)
-		SELECT count(*) FROM gone WHERE retracted`, g.name.Sanitize(), g.sameRow("c"), retracted)).Scan(&deleted)
+		SELECT count(*) FROM gone WHERE retracted`, g.name.Sanitize(), g.sameRow(), retracted)).Scan(&deleted)
 	if err == nil {
 		_, err = g.tx.Exec(ctx, fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM pg_temp.tidemark_changes WHERE NOT %s", g.name.Sanitize(), g.whole().list(false), retracted))
 	}

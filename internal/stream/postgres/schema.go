@@ -237,11 +237,11 @@ func (t table) createIndex() string {
 	return fmt.Sprintf("CREATE INDEX ON %s (%s)", t.name.Sanitize(), strings.ReplaceAll(strings.Join(t.index, ", "), alias, ""))
 }
 
-// sameRow is the condition that the rows of the alias t and of another have one identity.
-func (t table) sameRow(other string) string {
+// sameRow is the condition that the rows of the aliases t and c have one identity.
+func (t table) sameRow() string {
 	var conditions []string
 	for _, expression := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.index, t.identity)))) {
-		conditions = append(conditions, strings.ReplaceAll(expression, alias, "t.")+" = "+strings.ReplaceAll(expression, alias, other+"."))
+		conditions = append(conditions, strings.ReplaceAll(expression, alias, "t.")+" = "+strings.ReplaceAll(expression, alias, "c."))
 	}
 	return strings.Join(conditions, " AND ")
 }
