@@ -131,7 +131,7 @@ func (g *target) applyStaged(ctx context.Context) (deleted int64, err error) {
 }
 
 // writeLate makes the table hold the files of late/ that the summary lists. A late event has no identity but its file.
-func (g *target) writeLate(ctx context.Context, dir string, summary *folder.Summary, at position, sent *Sent) error {
+func (g *target) writeLate(ctx context.Context, dir string, summary *folder.Summary, at position, sent *Sent) (err error) {
 	kept := []string{}
 	at.Files = map[string]bool{}
 	files := slices.DeleteFunc(summary.FilesIn(folder.Late), func(file folder.File) bool {
@@ -145,9 +145,10 @@ func (g *target) writeLate(ctx context.Context, dir string, summary *folder.Summ
 	if g.position.Version != 0 && maps.Equal(at.Files, g.position.Files) {
 		return g.keepUp(ctx, at)
 	}
-	_, err := g.tx.Exec(ctx, "DELETE FROM "+g.name.Sanitize()+" WHERE file <> ALL ($1)", kept)
-	if err != nil {
-		return err
+	if !g.created { // Until a new table has its key, a publication would refuse even a deletion of nothing.
+		if _, err := g.tx.Exec(ctx, "DELETE FROM "+g.name.Sanitize()+" WHERE file <> ALL ($1)", kept); err != nil {
+			return err
+		}
 	}
 	p := folder.NewLineParser(summary.Settings.Keys, "event_time", "session_id", "reason", "late_by_ms", "brought_in", "source", "event")
 	sent.Late, err = g.load(ctx, func(c *copier) (err error) {

@@ -135,9 +135,6 @@ func (g *target) identifyRows(ctx context.Context) error {
 
 // clear empties the table. Unlike TRUNCATE, that lets readers go on seeing the old rows until the commit.
 func (g *target) clear(ctx context.Context) error {
-	if g.created { // Until it has its key, a publication would refuse even this.
-		return nil
-	}
 	_, err := g.tx.Exec(ctx, "DELETE FROM "+g.name.Sanitize())
 	return err
 }
