@@ -24,8 +24,8 @@ import org.apache.kafka.streams.kstream.StreamJoined;
  * a plain map with no second shuffle, which all favour it. The state is in RocksDB, as by default, because the store in
  * memory goes through every millisecond of the reach for each record.
  *
- * <p>Arguments: broker, the two topics, the number of orders, the join's reach and grace in milliseconds, and the output
- * folder. Each partition of the orders ends with records of the key "end", which move its time on.
+ * <p>Arguments: broker, the two topics, the number of orders, the join's reach and grace in milliseconds, and the
+ * output folder. Each partition of the orders ends with records of the key "end", which move its time on.
  */
 public final class StreamsJoin {
   private static final long MINUTE = 60_000;
@@ -40,9 +40,9 @@ public final class StreamsJoin {
 
   public static void main(String[] args) throws Exception {
     CountDownLatch ended = new CountDownLatch(Integer.parseInt(args[3]));
-    JoinWindows within = JoinWindows
-        .ofTimeDifferenceAndGrace(Duration.ofMillis(Long.parseLong(args[4])), Duration.ofMillis(Long.parseLong(args[5])))
-        .before(Duration.ZERO);
+    Duration reach = Duration.ofMillis(Long.parseLong(args[4]));
+    Duration grace = Duration.ofMillis(Long.parseLong(args[5]));
+    JoinWindows within = JoinWindows.ofTimeDifferenceAndGrace(reach, grace).before(Duration.ZERO);
     Consumed<String, Sale> sales = Consumed
         .with(Serdes.String(), Serdes.<Sale>serdeFrom((topic, sale) -> null, (topic, value) -> parse(value)))
         .withTimestampExtractor((record, previous) -> ((Sale) record.value()).time);
@@ -86,7 +86,8 @@ public final class StreamsJoin {
       return null;
     }
     ByteBuffer numbers = ByteBuffer.wrap(data);
-    return new Sale(numbers.getLong(), numbers.getLong(), new String(data, 16, data.length - 16, StandardCharsets.UTF_8));
+    String text = new String(data, 16, data.length - 16, StandardCharsets.UTF_8);
+    return new Sale(numbers.getLong(), numbers.getLong(), text);
   }
 
   private static Sale parse(byte[] value) {
