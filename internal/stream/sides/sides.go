@@ -169,6 +169,14 @@ func (j Job) check(ctx context.Context, number int) error {
 		}
 		return j.blame(number, err)
 	}
+	err := j.checkFiles(ctx, number)
+	for look := 0; look < mostUnsettled && errors.Is(err, storage.ErrChanged); look++ {
+		err = j.checkFiles(ctx, number)
+	}
+	return err
+}
+
+func (j Job) checkFiles(ctx context.Context, number int) error {
 	k := j.keeper(number)
 	k.Rules = windowing.Rules{AllowedLateness: eventtime.Unlimited}
 	files, err := k.List(ctx, store.Listing{})
