@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,7 +16,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/stream/pubsub/pubsubtest"
@@ -188,7 +188,9 @@ func (j *job) awaitSaid(text string) {
 // checkCounts compares the outcomes that aren't zero.
 func (j *job) checkCounts(want map[string]int64) {
 	j.t.Helper()
-	if diff := cmp.Diff(want, j.standing().Counts(), cmpopts.IgnoreMapEntries(func(_ string, n int64) bool { return n == 0 })); diff != "" {
+	got := j.standing().Counts()
+	maps.DeleteFunc(got, func(_ string, n int64) bool { return n == 0 })
+	if diff := cmp.Diff(want, got); diff != "" {
 		j.t.Errorf("the outcomes (-want +got):\n%s", diff)
 	}
 }

@@ -256,7 +256,9 @@ func TestAVersionIsInTheNextPaneWhileItsWindowIsAlive(t *testing.T) {
 	j.start()
 	j.Send("in", sale("a 10:00 1"), sale("b 10:00 5"), sale("z 10:03 1"))
 	j.await("the first pane", func(s standing) bool { return s.Windows == 1 })
-	j.Send("in", sale("a 10:01 7"), sale("a 10:00 2"))
+	j.Send("in", sale("a 10:01 7"))
+	j.awaitRead(4) // Pub/Sub keeps no order, and only a version that follows a greater one is a duplicate.
+	j.Send("in", sale("a 10:00 2"))
 	j.awaitRead(5)
 	j.await("the corrections", func(s standing) bool { return s.Windows == 2 && len(s.Store.Stale) == 0 })
 	j.checkCounts(map[string]int64{"read": 5, "on_time": 3, "corrected": 1, "duplicate": 1})
