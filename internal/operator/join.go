@@ -9,7 +9,6 @@ import (
 
 	"github.com/tidemark-stream/tidemark/internal/base/decimal"
 	"github.com/tidemark-stream/tidemark/internal/base/jsonfields"
-	"github.com/tidemark-stream/tidemark/internal/base/timeindex"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
@@ -28,7 +27,7 @@ func Joins(ctx context.Context, p *record.Projection) (before, after core.Operat
 	for i := range p.Joins {
 		j := &joiner{Join: &p.Joins[i], events: p, columns: make([]jsonfields.Texts, len(p.Joins[i].Supplied))}
 		if spec.JoinTables != nil && spec.JoinTables[i].Path != "" {
-			if j.Records, err = loadTable(ctx, spec.JoinTables[i].Path, spec.JoinsLate); err != nil {
+			if j.Records, err = loadTable(ctx, spec.JoinTables[i].Path, j.Search(), spec.JoinsLate); err != nil {
 				return nil, nil, err
 			}
 		}
@@ -97,7 +96,7 @@ func (j *joiner) matchAll(rows []int32, erased *[]int32) {
 	if table, inTable := j.Records.(*Table); inTable {
 		table.timely.Prefetch(&j.EventKeys, rows)
 	}
-	reach, known := j.Search(), len(*erased)
+	known := len(*erased)
 	for _, row := range rows {
 		j.key = j.EventKeys.At(row)
 		if len(j.key) == 0 {
@@ -108,7 +107,7 @@ func (j *joiner) matchAll(rows []int32, erased *[]int32) {
 			continue
 		}
 		var match record.Payload
-		match, j.Causes[row] = j.search(row, reach)
+		match, j.Causes[row] = j.search(row)
 		if match == nil {
 			continue
 		}
@@ -136,8 +135,8 @@ func (j *joiner) repeat(row int32) bool {
 	return true
 }
 
-func (j *joiner) search(row int32, reach timeindex.Reach) (record.Payload, record.MissCause) {
-	q := record.Query{Row: row, Key: j.key, Reach: reach}
+func (j *joiner) search(row int32) (record.Payload, record.MissCause) {
+	q := record.Query{Row: row, Key: j.key}
 	if j.Form != settings.Lookup {
 		q.Time = j.events.ExactTime(row)
 	}

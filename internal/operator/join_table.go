@@ -16,6 +16,7 @@ import (
 
 // A Table is the other input of a join, in memory. Goroutines may share it.
 type Table struct {
+	reach timeindex.Reach
 	// The rows that are too late to match have an index of their own, so that no search has to pass over them.
 	timely, late *timeindex.Index
 	// padded gives the keys that have leading zeros, by how they are written without.
@@ -24,12 +25,21 @@ type Table struct {
 	changes *timeindex.Index
 }
 
+// RowOf gives a record that has a key as a row of a table. Its payload is appended to dst.
+func RowOf(side *record.JoinSide, dst []byte, row int32, flags record.Flags) timeindex.Row {
+	r := timeindex.Row{Key: side.Key(row), Time: side.ExactTime(row), Payload: side.AppendPayload(dst, row, flags)}
+	if r.Time.Millis == record.NoTime {
+		r.Time = wire.Time{}
+	}
+	return r
+}
+
 // NewTable keeps the rows, whose payloads are those of records.
-func NewTable(rows []byte, lateMatches bool) (*Table, error) {
+func NewTable(rows []byte, reach timeindex.Reach, lateMatches bool) (*Table, error) {
 	tooLate := func(payload []byte) bool { return !lateMatches && record.Payload(payload).Is(record.Late) }
 	timely, timelyErr := timeindex.New(rows, func(payload []byte) bool { return !tooLate(payload) })
 	late, lateErr := timeindex.New(rows, tooLate)
-	t := &Table{timely: timely, late: late}
+	t := &Table{reach: reach, timely: timely, late: late}
 	t.padded = sync.OnceValue(t.paddedKeys)
 	return t, errors.Join(timelyErr, lateErr)
 }
@@ -42,20 +52,20 @@ func (t *Table) Changed(by *Table) *Table {
 }
 
 // loadTable reads a table once for all the tasks of a process.
-func loadTable(ctx context.Context, path string, lateMatches bool) (*Table, error) {
-	return shared.Load(ctx, fmt.Sprint(path, lateMatches), func() (*Table, error) {
+func loadTable(ctx context.Context, path string, reach timeindex.Reach, lateMatches bool) (*Table, error) {
+	return shared.Load(ctx, fmt.Sprint(path, reach, lateMatches), func() (*Table, error) {
 		rows, err := storage.ReadFile(ctx, path)
 		if err != nil {
 			return nil, err
 		}
-		return NewTable(rows, lateMatches)
+		return NewTable(rows, reach, lateMatches)
 	})
 }
 
 // Match implements [record.Matcher].
 func (t *Table) Match(q record.Query) (record.Payload, record.MissCause) {
 	if t.changes != nil {
-		for _, payload := range t.changes.Search(q.Key, q.Time, q.Reach) {
+		for _, payload := range t.changes.Search(q.Key, q.Time, t.reach) {
 			if record.Payload(payload).Is(record.Removed) {
 				return nil, record.OtherKeys
 			}
@@ -63,13 +73,13 @@ func (t *Table) Match(q record.Query) (record.Payload, record.MissCause) {
 		}
 	}
 	cause := record.OtherKeys
-	for _, payload := range t.timely.Search(q.Key, q.Time, q.Reach) {
+	for _, payload := range t.timely.Search(q.Key, q.Time, t.reach) {
 		if !q.Self.Skips(payload) {
 			return payload, 0
 		}
 		cause = record.OnlyItself
 	}
-	for _, payload := range t.late.Search(q.Key, q.Time, q.Reach) {
+	for _, payload := range t.late.Search(q.Key, q.Time, t.reach) {
 		if !q.Self.Skips(payload) {
 			return nil, record.OnlyLate
 		}

@@ -24,11 +24,11 @@ func TestASearchForAMatchMeetsNoLateRow(t *testing.T) {
 		t.Fatal(err)
 	}
 	for lateMatches, want := range map[bool]int{false: 1, true: late + 1} {
-		table, err := loadTable(t.Context(), path, lateMatches)
+		table, err := loadTable(t.Context(), path, timeindex.Reach{Millis: late}, lateMatches)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if met := maps.Collect(table.timely.Search(key, wire.Time{}, timeindex.Reach{Millis: late})); len(met) != want {
+		if met := maps.Collect(table.timely.Search(key, wire.Time{}, table.reach)); len(met) != want {
 			t.Errorf("where late rows match is %v, a search meets %d rows, want %d", lateMatches, len(met), want)
 		}
 	}

@@ -79,6 +79,9 @@ func TestImportsPointOneWay(t *testing.T) {
 			if to := layerOf(other); to != "" && to != layer && !slices.Contains(words(allowed), to) {
 				t.Errorf("%s imports %s, but %s may import only: %s", path, other, layer, allowed)
 			}
+			if layer == "input" && other == module+"internal/base/timeindex" {
+				t.Errorf("%s imports %s, but only the join's operator knows how records are indexed", path, other)
+			}
 			if layer == "job" && layerOf(other) == "job" {
 				t.Errorf("%s imports %s, but what jobs share belongs in a layer below them", path, other)
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
+	"github.com/tidemark-stream/tidemark/internal/operator"
 	"github.com/tidemark-stream/tidemark/internal/output/erase"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/output/store"
@@ -94,7 +95,7 @@ func (im *Import) readRecords(ctx context.Context, number int, files []source.Fi
 		side.Now = time.Now().UnixMilli()
 		err = side.Read(ctx, files[i], func() error {
 			for _, n := range side.Events.Rows {
-				row := side.Row(payload[:0], n, 0)
+				row := operator.RowOf(side, payload[:0], n, 0)
 				payload = row.Payload
 				if keep, _ := erased.Row(number, &row); keep && side.HasKey(n) {
 					visit(row)

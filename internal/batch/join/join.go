@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/batch/spill"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
+	"github.com/tidemark-stream/tidemark/internal/operator"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
@@ -253,7 +254,7 @@ func (r *reader) take(ctx context.Context, file int, row int32) error {
 	if r.lateBy(t) > 0 {
 		flags = record.Late
 	}
-	kept := r.records.Row(r.payload[:0], row, flags)
+	kept := operator.RowOf(r.records, r.payload[:0], row, flags)
 	r.payload = kept.Payload
 	r.table.add(kept.Append)
 	r.judge(file, row)

@@ -10,8 +10,6 @@ import (
 
 	"github.com/tidemark-stream/tidemark/internal/base/expression"
 	"github.com/tidemark-stream/tidemark/internal/base/jsonfields"
-	"github.com/tidemark-stream/tidemark/internal/base/timeindex"
-	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 )
@@ -135,16 +133,12 @@ func (s *JoinSide) Read(ctx context.Context, file source.File, each func() error
 	})
 }
 
-// Row gives a record that has a key as a row of a table. Its payload is appended to dst.
-func (s *JoinSide) Row(dst []byte, row int32, flags Flags) timeindex.Row {
-	r := timeindex.Row{Key: s.Events.Keys.Of(row), Time: s.ExactTime(row), Payload: s.AppendPayload(dst, row, flags)}
+// Key gives that by which events find a record.
+func (s *JoinSide) Key(row int32) []byte {
 	if s.keys == nil {
-		r.Key = onlyKey
+		return onlyKey
 	}
-	if r.Time.Millis == NoTime {
-		r.Time = wire.Time{}
-	}
-	return r
+	return s.Events.Keys.Of(row)
 }
 
 // AppendPayload appends a record's. A folder remembers the hash of those, so their encoding must not change.

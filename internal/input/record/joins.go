@@ -9,7 +9,6 @@ import (
 
 	"github.com/tidemark-stream/tidemark/internal/base/expression"
 	"github.com/tidemark-stream/tidemark/internal/base/jsonfields"
-	"github.com/tidemark-stream/tidemark/internal/base/timeindex"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 )
@@ -44,11 +43,10 @@ type Matcher interface {
 
 // A Query is an event that seeks its match.
 type Query struct {
-	Row   int32
-	Key   []byte
-	Time  wire.Time
-	Reach timeindex.Reach
-	Self  Identity
+	Row  int32
+	Key  []byte
+	Time wire.Time
+	Self Identity
 }
 
 // An Identity tells an event, and with an id its copies, among the records of a join with its own input.

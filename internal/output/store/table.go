@@ -160,7 +160,7 @@ func (r Records) Table(ctx context.Context, events windowing.Spans) (*operator.T
 	for _, one := range all {
 		rows = append(rows, one.row...)
 	}
-	return operator.NewTable(rows, true)
+	return operator.NewTable(rows, r.Join.Search(), true)
 }
 
 // tables has those that something in this process is using, by the versions of their files.
@@ -192,7 +192,7 @@ func LoadTable(ctx context.Context, run folder.Run, join settings.Join, path str
 		return loaded, err
 	}
 	for _, file := range l.Segments {
-		part, err := share(ctx, run, file, func(path string) (*operator.Table, error) { return loadLookup(ctx, path) })
+		part, err := share(ctx, run, file, func(path string) (*operator.Table, error) { return loadLookup(ctx, join, path) })
 		if err != nil {
 			return loaded, err
 		}
@@ -205,7 +205,7 @@ func LoadTable(ctx context.Context, run folder.Run, join settings.Join, path str
 	return loaded, nil
 }
 
-func loadLookup(ctx context.Context, path string) (*operator.Table, error) {
+func loadLookup(ctx context.Context, join settings.Join, path string) (*operator.Table, error) {
 	s, err := Open(ctx, path, 0)
 	if err != nil {
 		return nil, err
@@ -214,7 +214,7 @@ func loadLookup(ctx context.Context, path string) (*operator.Table, error) {
 	if err := s.Each(ctx, nil, func(e *Entry) { rows = append(rows, e.Body...) }); err != nil {
 		return nil, err
 	}
-	return operator.NewTable(rows, true)
+	return operator.NewTable(rows, join.Search(), true)
 }
 
 func share(ctx context.Context, run folder.Run, of folder.File, load func(path string) (*operator.Table, error)) (*operator.Table, error) {

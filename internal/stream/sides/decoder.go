@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/batch/join"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
+	"github.com/tidemark-stream/tidemark/internal/operator"
 	"github.com/tidemark-stream/tidemark/internal/output/erase"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/settings"
@@ -70,7 +71,7 @@ func (d *Decoder) row(n int32, flags record.Flags) (row timeindex.Row, keep bool
 	if !d.HasKey(n) {
 		return row, false
 	}
-	row = d.Row(d.payload[:0], n, flags)
+	row = operator.RowOf(d.JoinSide, d.payload[:0], n, flags)
 	d.payload = row.Payload
 	keep, _ = d.erased.Row(d.number, &row)
 	if news := d.report.Of(d.number); keep && news.Key == nil {
