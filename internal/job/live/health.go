@@ -86,7 +86,7 @@ func sourceNote(p folder.Progress, silent bool) string {
 		return "idle, so time moves the watermark"
 	case p.LeftOut != "":
 		return p.LeftOut + " has had no event that counts, so the watermark leaves it out"
-	case !p.Journaled || p.Open == 0:
+	case !hosts[hostOf(p)].Ordered() || p.Open == 0:
 		return ""
 	case p.Behind != "":
 		return "the watermark waits for " + p.Behind + "; --idle-after leaves a silent one out"
