@@ -25,6 +25,8 @@ type Input struct {
 type Column struct {
 	// Name heads the column: count, sum_amount.
 	Name string
+	// Spec is the aggregate as the user wrote it.
+	Spec string
 	Type Type
 	// Function is as the user named it, such as "sum", and Input is what it reads.
 	Function string
@@ -93,7 +95,7 @@ func (s *Set) add(spec string) error {
 		parts = make([]string, 6)
 	}
 	label, name, field, condition := parts[1], strings.ToLower(parts[2]), parts[3], parts[5]
-	column := Column{Name: name, Type: Whole, Function: name, Input: Input{Field: field, If: condition}}
+	column := Column{Name: name, Spec: spec, Type: Whole, Function: name, Input: Input{Field: field, If: condition}}
 	switch f, known := find(name); {
 	case parts[4] != "" && condition == "":
 		return fmt.Errorf("the aggregate %q needs a condition after if", spec)

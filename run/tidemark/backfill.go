@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidemark-stream/tidemark/internal/base/outage"
 	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
+	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 	"github.com/tidemark-stream/tidemark/pipelines"
 )
@@ -90,8 +91,8 @@ func (job *jobFile) backfillOf(own pipelines.BackfillJob, r pipelines.Report) pi
 	own.Dir, own.JoinArchives = job.Dir(r.Name), maps.Clone(own.JoinArchives)
 	maps.DeleteFunc(own.JoinArchives, func(name string, _ []string) bool {
 		has := func(r pipelines.Report) bool {
-			joins, _ := settings.JoinsOf(r.Settings.Reading) // The file has been checked.
-			return slices.ContainsFunc(joins, func(j settings.Join) bool { return j.Name == name })
+			compiled, _ := plan.Of(r.Settings) // The file has been checked.
+			return slices.ContainsFunc(compiled.Joins, func(j settings.Join) bool { return j.Name == name })
 		}
 		return !has(r) && slices.ContainsFunc(job.Reports, has)
 	})

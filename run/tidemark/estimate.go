@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/advice/nowcast"
 	"github.com/tidemark-stream/tidemark/internal/base/textfmt"
 	"github.com/tidemark-stream/tidemark/internal/keep"
+	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/present/report"
 	"github.com/tidemark-stream/tidemark/internal/present/table"
 	"github.com/tidemark-stream/tidemark/internal/settings"
@@ -74,12 +75,13 @@ func (e *estimateCommand) takeJob(command *cobra.Command, args []string) (dir st
 	r := file.Reports[0]
 	s := settings.Job{Reading: r.Settings.Reading, Timing: settings.Timing{Window: r.Settings.Window, Offset: r.Settings.Offset}}
 	s.Columns, s.WatermarkPer = nil, ""
-	additive := slices.DeleteFunc(slices.Clone(s.Aggregates), func(spec string) bool {
-		one := s.Reading
-		one.Aggregates = []string{spec}
-		set, _ := settings.SetOf(one) // The file has been checked.
-		return !set.Columns[0].Additive()
-	})
+	compiled, _ := plan.Of(s) // The file has been checked.
+	var additive []string
+	for _, column := range compiled.Set.Columns {
+		if column.Additive() {
+			additive = append(additive, column.Spec)
+		}
+	}
 	if len(additive) > 0 {
 		s.Aggregates = additive
 	}

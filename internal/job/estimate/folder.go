@@ -69,10 +69,10 @@ func (f Folder) AsOf(now time.Time) int64 {
 	case f.EachEvent != nil || !s.Arrivals.Last.Known:
 		return s.Arrivals.Last.Millis + 1
 	}
-	rules, _ := settings.RulesOf(s.Settings.Timing) // The job has run with them.
+	compiled, _ := plan.Of(s.Settings) // The job has run with them.
 	progress, _ := folder.ProgressOf(s)
 	last := s.Arrivals.Last.Millis
-	switch step := folder.ArrivalStep(rules.Windows, last); {
+	switch step := folder.ArrivalStep(compiled.Rules.Windows, last); {
 	case s.Arrivals.FurthestInStep == 0: // All arrive at the start of a step, as dates do.
 		return last + 1
 	case step.End <= now.UnixMilli() && progress.Backlog <= 0 && progress.Hold != folder.Connecting:

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/tidemark-stream/tidemark/internal/base/jsonfields"
+	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 )
 
@@ -62,8 +63,8 @@ var errFound = errors.New("found")
 
 // findExtremes notes, for each min and max, whether it is of times. Its first result decides. Seen has the files that have been looked at.
 func (s *Summary) findExtremes(ctx context.Context, dir string, seen map[string]File) error {
-	set, _ := settings.SetOf(s.Settings.Reading) // The job has run with them.
-	for _, column := range set.Columns {
+	compiled, _ := plan.OfReading(s.Settings.Reading) // The job has run with them.
+	for _, column := range compiled.Set.Columns {
 		if _, known := s.OfTimes[column.Name]; known || !column.IsExtreme() {
 			continue
 		}
