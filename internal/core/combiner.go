@@ -97,6 +97,12 @@ func (c *Combiner[A]) Combined(n int) (key []byte, share int, value A) {
 	return key, int(tag[1] >> shareShift), c.values[n]
 }
 
+// Alike gives the times whose events have the same windows as those of a partial of Take.
+func (c *Combiner[A]) Alike(n int) eventtime.Window {
+	c.Combines(c.Times[n], c.Times[n])
+	return c.alike
+}
+
 // findWindows reports whether a time is in any window, and if so sets alike and open.
 func (c *Combiner[A]) findWindows(t int64) bool {
 	windows, found := c.judge.Ahead(t, eventtime.BeginningOfTime)

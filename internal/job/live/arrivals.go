@@ -5,6 +5,7 @@ import (
 	"github.com/tidemark-stream/tidemark/internal/advice/nowcast"
 	"github.com/tidemark-stream/tidemark/internal/aggregate"
 	"github.com/tidemark-stream/tidemark/internal/base/keytable"
+	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
 	"github.com/tidemark-stream/tidemark/internal/settings"
@@ -29,15 +30,15 @@ func (r *arrivalsReport) add(other arrivalsReport) {
 
 // An arrivalRecorder adds up events by key, windows and step of arrival, in the first stage that has no copies of them.
 type arrivalRecorder struct {
+	// Its shares are one more than the numbers of the steps, and 0 for events with no arrival.
 	core.Combiner[*aggregate.Accumulator]
+	steps   keytable.Table
 	windows eventtime.Windows
-	judge   *windowing.Judge
 	arena   *aggregate.Arena
 	fold    aggregate.Fold
 	hasKeys bool
-	// alike has the times with the same windows as the last event, and step its step of arrival.
-	alike, step eventtime.Window
-	scratch     []byte
+	rows    []int32
+	scratch []byte
 }
 
 // newArrivalRecorder gives nil if the job keeps no record.
@@ -45,66 +46,40 @@ func (job parsedJob) newArrivalRecorder() *arrivalRecorder {
 	if !job.recordsArrivals() {
 		return nil
 	}
-	r := &arrivalRecorder{windows: job.rules.Windows, judge: windowing.NewJudge(job.rules), hasKeys: len(job.Settings.Keys) > 0}
+	r := &arrivalRecorder{windows: job.rules.Windows, hasKeys: len(job.Settings.Keys) > 0}
 	r.fold.Set = job.Set.Additive()
 	r.Fold, r.arena = &r.fold, r.fold.Set.NewArena()
 	r.Reset(job.rules, r.arena)
 	return r
 }
 
-// record takes the selected events, whose times of arrival are by row. It does nothing if r is nil.
-func (r *arrivalRecorder) record(e *core.Events, arrivals []int64, values aggregate.Values) {
+// record takes the selected events, whose times of arrival are by row, and leaves them selected. It does nothing if r is nil.
+func (r *arrivalRecorder) record(e *core.Events, arrivals []int64, values aggregate.Values) error {
 	if r == nil || arrivals == nil {
-		return
+		return nil
 	}
-	r.fold.Values = values
-	for _, row := range e.Rows {
-		if t, arrival := e.Time[row], arrivals[row]; r.holds(t, arrival) || r.moveTo(t, arrival) {
-			r.Add(e, row, r.tag())
-		}
-	}
-	r.Flush(e)
+	r.rows = append(r.rows[:0], e.Rows...)
+	// No event is behind its own time.
+	return r.takeTimely(&core.Events{Rows: r.rows, Time: e.Time, Watermark: e.Time, Keys: e.Keys, Arrival: arrivals}, values)
 }
 
 // takeTimely records the events that are ahead of their watermark, and leaves the others selected.
-func (r *arrivalRecorder) takeTimely(e *core.Events, values aggregate.Values) {
-	r.fold.Values = values
-	fits := func(row int32) bool { return e.Time[row] >= e.Watermark[row] && r.holds(e.Time[row], e.Arrival[row]) }
-	others := e.Rows[:0]
-	for rows := e.Rows; len(rows) > 0; {
-		first := rows[0]
-		if !fits(first) && (e.Time[first] < e.Watermark[first] || !r.moveTo(e.Time[first], e.Arrival[first])) {
-			others, rows = append(others, first), rows[1:]
-			continue
+func (r *arrivalRecorder) takeTimely(e *core.Events, values aggregate.Values) error {
+	r.fold.Values, r.Spread = values, wire.Resized(r.Spread, len(e.Arrival))
+	var (
+		step  eventtime.Window
+		share int32
+	)
+	for _, row := range e.Rows {
+		if arrival := e.Arrival[row]; arrival == windowing.NoTime {
+			step, share = eventtime.Window{}, 0
+		} else if arrival < step.Start || arrival >= step.End {
+			step = folder.ArrivalStep(r.windows, arrival)
+			share = int32(r.steps.Number(nil, keytable.Tag{step.Start})) + 1
 		}
-		alike := 1
-		for alike < len(rows) && fits(rows[alike]) {
-			alike++
-		}
-		r.AddAll(e, rows[:alike], r.tag())
-		rows = rows[alike:]
+		r.Spread[row] = share
 	}
-	e.Rows = others
-	r.Flush(e)
-}
-
-func (r *arrivalRecorder) tag() keytable.Tag { return keytable.Tag{r.alike.Start, r.step.Start} }
-
-// holds reports whether an event has the last one's windows and step.
-func (r *arrivalRecorder) holds(t, arrival int64) bool {
-	return r.alike.Start <= t && t < r.alike.End && r.step.Start <= arrival && arrival < r.step.End
-}
-
-// moveTo finds an event's windows and step, and reports whether it has both.
-func (r *arrivalRecorder) moveTo(t, arrival int64) bool {
-	if _, inWindow := r.judge.Ahead(t, eventtime.BeginningOfTime); !inWindow || arrival == windowing.NoTime {
-		return false
-	}
-	r.alike = r.judge.Alike()
-	if arrival < r.step.Start || arrival >= r.step.End {
-		r.step = folder.ArrivalStep(r.windows, arrival)
-	}
-	return true
+	return r.Take(e)
 }
 
 // addTo gives a combiner the sums of all steps.
@@ -125,14 +100,19 @@ func (r *arrivalRecorder) finish(into *arrivalsReport) {
 		pooled []*aggregate.Accumulator
 	)
 	for n := range r.Table.Len() {
-		key, tag := r.Table.At(n)
+		key, share, sum := r.Combined(n)
+		if share == 0 {
+			continue
+		}
+		_, step := r.steps.At(share - 1)
+		tag := keytable.Tag{r.Alike(n).Start, step[0]}
 		at := tags.Number(nil, tag)
 		if at == len(pooled) {
 			pooled = append(pooled, r.arena.New())
 		}
-		r.arena.Merge(pooled[at], *r.At(n))
+		r.arena.Merge(pooled[at], sum)
 		if r.hasKeys {
-			r.write(&into.Keyed, key, tag, *r.At(n))
+			r.write(&into.Keyed, key, tag, sum)
 		}
 	}
 	for at, sum := range pooled {
@@ -140,6 +120,7 @@ func (r *arrivalRecorder) finish(into *arrivalsReport) {
 		r.write(&into.Pooled, nil, tag, sum)
 	}
 	r.arena.Reset()
+	r.steps.Reset()
 	r.Empty()
 }
 

@@ -2,6 +2,7 @@ package live
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -9,15 +10,15 @@ import (
 
 	"github.com/tidemark-stream/tidemark/eventtime"
 	"github.com/tidemark-stream/tidemark/internal/aggregate"
-	"github.com/tidemark-stream/tidemark/internal/base/keytable"
 	"github.com/tidemark-stream/tidemark/internal/base/wire"
 	"github.com/tidemark-stream/tidemark/internal/batch/archive"
+	"github.com/tidemark-stream/tidemark/internal/core"
 	"github.com/tidemark-stream/tidemark/internal/input/record"
 	"github.com/tidemark-stream/tidemark/internal/input/source"
 	"github.com/tidemark-stream/tidemark/internal/output/folder"
+	"github.com/tidemark-stream/tidemark/internal/plan"
 	"github.com/tidemark-stream/tidemark/internal/settings"
 	"github.com/tidemark-stream/tidemark/internal/timetext"
-	"github.com/tidemark-stream/tidemark/internal/windowing"
 )
 
 // A Completion adds to a folder's open windows the events of an archive that the job has never read, because they came before it
@@ -32,11 +33,12 @@ type Completion struct {
 
 // Completable gives the end of the last window that a [Completion] can complete.
 func Completable(summary *folder.Summary) (before settings.Instant) {
-	rules, _ := settings.RulesOf(summary.Settings.Timing) // The job has run with them.
 	if summary.Opening == nil || !summary.Opening.RecordsBefore.Known {
 		return before
 	}
-	return settings.At(rules.Windows.At(rules.Windows.Of(summary.Opening.RecordsBefore.Millis-1).To - 1).End)
+	compiled, _ := plan.Of(summary.Settings) // The job has run with them.
+	windows := compiled.Rules.Windows
+	return settings.At(windows.At(windows.Of(summary.Opening.RecordsBefore.Millis-1).To - 1).End)
 }
 
 // Do leaves the events in the folder, from where the job takes them. It gives their number. A repeat finds none.
@@ -88,15 +90,23 @@ func (c Completion) Do(ctx context.Context) (events int64, _ error) {
 // A supply is the events of an archive that a job lacks, added up by key, windows and shard.
 type supply struct {
 	parsedJob
-	judge *windowing.Judge
-	table keytable.Table
-	sums  []*aggregate.Accumulator
+	combiner core.Combiner[*aggregate.Accumulator]
+	// feed has the events' values.
+	feed *core.Feed[[]byte]
 	// record has them for the job's own.
 	record buffer
 }
 
 func newSupply(job parsedJob) *supply {
-	return &supply{parsedJob: job, judge: windowing.NewJudge(job.rules)}
+	s := &supply{parsedJob: job}
+	s.feed = core.NewFeed[[]byte](s.combiner.Take)
+	s.combiner.Spread = make([]int32, core.FeedRows)
+	s.combiner.Fold = core.RowFold[*aggregate.Accumulator](func(sum *aggregate.Accumulator, row int32) *aggregate.Accumulator {
+		job.Set.Add(sum, s.feed.Payload[row])
+		return sum
+	})
+	s.combiner.Reset(job.rules, job.Set)
+	return s
 }
 
 // An archivedEvent waits until it is known whether the job has counted it.
@@ -157,18 +167,15 @@ func (s *supply) gather(ctx context.Context, c Completion, times eventtime.Windo
 			s.add(e)
 		}
 	}
-	return err
+	return cmp.Or(err, s.feed.Flush())
 }
 
 func (s *supply) add(e archivedEvent) {
-	if _, inWindow := s.judge.Ahead(e.time, eventtime.BeginningOfTime); !inWindow {
+	if !s.combiner.Combines(e.time, e.time) { // It is in no window.
 		return
 	}
-	n := s.table.Number(e.key, keytable.Tag{s.judge.Alike().Start, int64(s.windowShard(e.key, e.values))})
-	if n == len(s.sums) {
-		s.sums = append(s.sums, s.Set.New())
-	}
-	s.Set.Add(s.sums[n], e.values)
+	row := s.feed.Add(e.key, e.time, e.time, bytes.Clone(e.values))
+	s.combiner.Spread[row] = int32(s.windowShard(e.key, e.values))
 	s.record.Data = e.Append(s.record.Data)
 	s.record.added(1, eventtime.Window{Start: e.time, End: e.time + 1})
 }
@@ -179,10 +186,10 @@ func (s *supply) write(ctx context.Context, run folder.Run) ([]folder.File, erro
 	}
 	w := run.WithOwnName().CreateNamed(ctx, folder.State, 0, folder.SupplyExtension)
 	defer w.Discard()
-	for n, sum := range s.sums {
-		key, tag := s.table.At(n)
-		e := event{Time: tag[0], Key: key, Values: s.Set.Append(nil, sum)}
-		w.Buffer = wire.AppendBytes(binary.AppendUvarint(w.Buffer, uint64(tag[1])), e.append(nil))
+	for n := range s.combiner.Times {
+		key, shard, sum := s.combiner.Combined(n)
+		e := event{Time: s.combiner.Alike(n).Start, Key: key, Values: s.Set.Append(nil, sum)}
+		w.Buffer = wire.AppendBytes(binary.AppendUvarint(w.Buffer, uint64(shard)), e.append(nil))
 		w.Wrote()
 	}
 	supplied, err := w.CloseOne()

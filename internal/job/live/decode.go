@@ -121,9 +121,9 @@ func (d *decoder) add(b *stream.Batch) {
 	if d.estimable {
 		d.noteArrivals()
 		if d.timelyArrivals != nil && events.Arrival != nil {
-			d.timelyArrivals.takeTimely(events, d.fold.Values)
+			d.err = cmp.Or(d.err, d.timelyArrivals.takeTimely(events, d.fold.Values))
 		}
-		d.arrivals.record(events, events.Arrival, d.fold.Values)
+		d.err = cmp.Or(d.err, d.arrivals.record(events, events.Arrival, d.fold.Values))
 	}
 	if d.compiled.Stores() {
 		d.takeStored(b, picked)

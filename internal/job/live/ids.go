@@ -112,7 +112,9 @@ func (m *idMachine) check(events *core.Events) error {
 		for _, row := range events.Rows {
 			m.values.Set(row, m.feed.Payload[row].values)
 		}
-		m.arrivals.record(events, m.feed.stated[:], &m.values)
+		if err := m.arrivals.record(events, m.feed.stated[:], &m.values); err != nil {
+			return err
+		}
 	}
 	for _, row := range events.Rows {
 		item, kind := &m.feed.Payload[row], kindEvent
