@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"os/exec"
@@ -192,6 +193,20 @@ func (j *job) checkCounts(want map[string]int64) {
 	maps.DeleteFunc(got, func(_ string, n int64) bool { return n == 0 })
 	if diff := cmp.Diff(want, got); diff != "" {
 		j.t.Errorf("the outcomes (-want +got):\n%s", diff)
+	}
+}
+
+// checkForgotten fails if any file of the folder has a value.
+func (j *job) checkForgotten(value string) {
+	j.t.Helper()
+	err := filepath.WalkDir(j.dir, func(path string, _ fs.DirEntry, err error) error {
+		if data, _ := os.ReadFile(path); bytes.Contains(data, []byte(value)) { // A folder has no data.
+			j.t.Errorf("%s still has the value", path)
+		}
+		return err
+	})
+	if err != nil {
+		j.t.Fatal(err)
 	}
 }
 

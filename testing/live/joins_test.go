@@ -1,10 +1,8 @@
 package live_test
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -205,15 +203,7 @@ func TestKafkaForgetReachesBothInputsOfAJoin(t *testing.T) {
 			j.start().await("the windows", func(s standing) bool { return s.Windows == 2 && !recompute.NeedsReplay(s.Summary) })
 			j.stop()
 			j.checkRows("10:00=1", "10:20=1")
-			err := filepath.WalkDir(j.dir, func(path string, _ fs.DirEntry, err error) error {
-				if data, _ := os.ReadFile(path); bytes.Contains(data, []byte(secret)) { // A folder has no data.
-					t.Errorf("%s still has the value", path)
-				}
-				return err
-			})
-			if err != nil {
-				t.Fatal(err)
-			}
+			j.checkForgotten(secret)
 		})
 	}
 }

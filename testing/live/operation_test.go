@@ -2,7 +2,6 @@ package live_test
 
 import (
 	"fmt"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strconv"
@@ -309,9 +308,7 @@ func TestALiveFolderIsEstimatedAndForgetsAKeysArrivals(t *testing.T) {
 				estimates[i] = append(estimates[i], fmt.Sprint(row["window_start"], row["key"], row["count_expected"]))
 			}
 		}
-		if found, _ := exec.CommandContext(t.Context(), "grep", "-rl", "metro", j.dir).Output(); len(found) > 0 { // It fails if it finds none.
-			t.Errorf("the forgotten key is in:\n%s", found)
-		}
+		j.checkForgotten("metro")
 	}
 	if diff := cmp.Diff(estimates[0], estimates[1]); diff != "" || len(estimates[0]) < 3 {
 		t.Errorf("of %d estimates (-on a file +on a subscription):\n%.2000s", len(estimates[0]), diff)
