@@ -27,7 +27,7 @@ type matching struct {
 }
 
 // wait is how far the right side's watermark must be past a left element for its match to be known.
-func (p matching) wait() int64 { return p.Reach.Ahead() + p.Right.Corrections.Milliseconds() }
+func (p matching) wait() int64 { return p.Reach.Lookahead() + p.Right.Corrections.Milliseconds() }
 
 // keptFrom gives the time of the oldest left element that is still matched at a watermark of the left side.
 func (p matching) keptFrom(watermark int64) int64 {

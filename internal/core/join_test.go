@@ -49,7 +49,7 @@ func TestAJoinMatchesAsIfItHadKeptEveryRecord(t *testing.T) {
 				j.AddRecord(record)
 			}
 			j.Hold(timeindex.Row{Key: fmt.Append(nil, random.IntN(7)), Time: wire.Time{Millis: now - random.Int64N(40)}})
-			j.Release(now-reach.Ahead(), func(event timeindex.Row) {
+			j.Release(now-reach.Lookahead(), func(event timeindex.Row) {
 				released++
 				if got, _ := j.Match(event.Key, event.Time, nil); !bytes.Equal(got, naiveMatch(records, event, reach)) {
 					t.Fatalf("seed %d: %+v matched %s, want %s", seed, event, got, naiveMatch(records, event, reach))

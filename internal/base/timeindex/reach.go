@@ -37,8 +37,8 @@ func (r Reach) Events(records eventtime.Window) eventtime.Window {
 	return Reach{!r.Backward, r.Millis}.Records(records)
 }
 
-// Ahead is how far past an event the other input must have come for the event's match to be known.
-func (r Reach) Ahead() int64 {
+// Lookahead is how far past an event the other input must have come for the event's match to be known.
+func (r Reach) Lookahead() int64 {
 	if r.Backward {
 		return 0
 	}

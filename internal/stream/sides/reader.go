@@ -150,7 +150,7 @@ func (r *Reader) Pull(batch int64, give func(join int, record timeindex.Row)) er
 
 // covers gives the event time up to which a stream's records have come.
 func (in *input) covers(latest int64) int64 {
-	return max(eventtime.BeginningOfTime, latest-in.Search().Ahead())
+	return max(eventtime.BeginningOfTime, latest-in.Search().Lookahead())
 }
 
 func (r *Reader) isAhead(in *input) bool {
