@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tidemark-stream/tidemark/testing/internal/cli"
 	"github.com/tidemark-stream/tidemark/transforms"
@@ -106,10 +107,7 @@ func (m *market) programsAnswer() (got answer, repeats int) {
 		}
 	}
 	for _, record := range m.broker.On(m.topic + "-minutes") {
-		key := decode[struct {
-			Start time.Time `json:"window_start"`
-			Key   string
-		}](t, record.Key)
+		key := decode[minuteKey](t, record.Key)
 		at, revision := row{key.Key, key.Start.UnixMilli()}, decode[int](t, record.Headers[1].Value)
 		if !isNew(fmt.Sprint(at, revision), record.Value) || revision < revisions[at] || !key.Start.Before(lastTime) {
 			continue
@@ -131,6 +129,24 @@ func (m *market) programsAnswer() (got answer, repeats int) {
 		}
 	}
 	return got, repeats
+}
+
+type minuteKey struct {
+	Start time.Time `json:"window_start"`
+	Key   string
+}
+
+// awaitLastMinute waits until the last orders have been counted, which only their minute's result shows. The orders that close it
+// come after every payment, so they wait in the join, and are never counted themselves.
+func (m *market) awaitLastMinute(program *launch) {
+	for partition := range int32(marketPartitions) {
+		m.broker.Produce(m.record("", partition, marketOrder{Time: lastTime.Add(2 * time.Hour), Order: fmt.Sprint("held-", partition), Partition: partition}))
+	}
+	program.await("the last minute had closed", func() bool {
+		return slices.ContainsFunc(m.broker.On(m.topic+"-minutes"), func(record *kgo.Record) bool {
+			return !decode[minuteKey](m.t, record.Key).Start.Before(lastTime)
+		})
+	})
 }
 
 // stopAt stops the program once it has an answer.
@@ -175,6 +191,7 @@ func joinsAsTheCommandDoes(t *testing.T, runner func(*testing.T) []string) {
 			if how == "until" {
 				counters = program.finish()
 			} else {
+				m.awaitLastMinute(program)
 				counters = m.stopAt(want, program)
 			}
 			got, repeats := m.programsAnswer()
