@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -51,7 +50,7 @@ func runDirectStream(ctx context.Context, all steps) (beam.PipelineResult, error
 	case downErr != nil:
 		return nil, explain(downErr.Error())
 	}
-	return jobResult{metrics: totals.results()}, nil
+	return jobResult{metrics: totals.results(metrics.QueryResults{})}, nil
 }
 
 // forDirect copies the steps, with each [adapt.Direct] in its other form. The pipeline itself stays as it is.
@@ -88,38 +87,4 @@ func leastOf(watermarks []*adapt.Watermarks) func() int64 {
 		}
 		return least
 	}
-}
-
-// metricTotals adds up the metrics of bundles.
-type metricTotals struct {
-	counters      map[metrics.StepKey]metrics.CounterResult
-	distributions map[metrics.StepKey]metrics.DistributionResult
-	gauges        map[metrics.StepKey]metrics.GaugeResult
-}
-
-func newMetricTotals() metricTotals {
-	return metricTotals{
-		map[metrics.StepKey]metrics.CounterResult{}, map[metrics.StepKey]metrics.DistributionResult{}, map[metrics.StepKey]metrics.GaugeResult{},
-	}
-}
-
-func (t metricTotals) add(bundle metrics.QueryResults) {
-	for _, counter := range bundle.Counters() {
-		sum := t.counters[counter.Key].Committed + counter.Result()
-		t.counters[counter.Key] = metrics.CounterResult{Key: counter.Key, Attempted: sum, Committed: sum}
-	}
-	for _, distribution := range bundle.Distributions() {
-		sum := distribution.Result()
-		if before := t.distributions[distribution.Key].Committed; before.Count > 0 {
-			sum = metrics.DistributionValue{Count: sum.Count + before.Count, Sum: sum.Sum + before.Sum, Min: min(sum.Min, before.Min), Max: max(sum.Max, before.Max)}
-		}
-		t.distributions[distribution.Key] = metrics.DistributionResult{Key: distribution.Key, Attempted: sum, Committed: sum}
-	}
-	for _, gauge := range bundle.Gauges() {
-		t.gauges[gauge.Key] = gauge
-	}
-}
-
-func (t metricTotals) results() metrics.Results {
-	return *metrics.NewResults(slices.Collect(maps.Values(t.counters)), slices.Collect(maps.Values(t.distributions)), slices.Collect(maps.Values(t.gauges)), nil, nil)
 }

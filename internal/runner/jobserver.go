@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net"
 	"slices"
 	"strings"
@@ -21,9 +20,7 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/runners/prism"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/runners/universal/extworker"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/runners/universal/runnerlib"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/structpb"
 )
@@ -51,8 +48,7 @@ func (o Options) runOnPrism(ctx context.Context, p *beam.Pipeline) (beam.Pipelin
 }
 
 func (o Options) runOnJobServer(ctx context.Context, p *beam.Pipeline) (beam.PipelineResult, error) {
-	conn, err := grpc.NewClient("passthrough:///"+o.Endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
+	conn, err := dial(o.Endpoint)
 	if err != nil {
 		return nil, fmt.Errorf("--endpoint %s: %w", o.Endpoint, err)
 	}
@@ -74,10 +70,16 @@ func (o Options) runJob(ctx context.Context, server jobpb.JobServiceClient, p *b
 	if err != nil {
 		return nil, err
 	}
+	job := serverJob{server: server}
 	if o.environmentType() == loopbackEnvironment {
 		beam.PipelineOptions.Set(runnerOption, o.name())
 		// The workers outlive ctx until the job is cancelled, or the runner would take their end for a failure.
-		workers, err := extworker.StartLoopback(context.WithoutCancel(ctx), 0)
+		working := context.WithoutCancel(ctx)
+		if o.name() == Prism {
+			job.bundles = newLocalBundles()
+			working = context.WithValue(working, bundlesKey{}, job.bundles)
+		}
+		workers, err := extworker.StartLoopback(working, 0)
 		if err != nil {
 			return nil, fmt.Errorf("starting workers: %w", err)
 		}
@@ -88,13 +90,11 @@ func (o Options) runJob(ctx context.Context, server jobpb.JobServiceClient, p *b
 	if err != nil {
 		return nil, err
 	}
-	id, err := o.submit(ctx, server, model)
-	if err != nil {
+	if job.id, err = o.submit(ctx, server, model); err != nil {
 		return nil, fmt.Errorf("%s refused the job: %w", o.name(), explain(status.Convert(err).Message()))
 	}
-	job := serverJob{server: server, id: id}
 	if o.Detached() {
-		return jobResult{id: id}, nil
+		return jobResult{id: job.id}, nil
 	}
 	if err := o.await(ctx, job); err != nil {
 		return nil, err
@@ -112,8 +112,12 @@ func (o Options) await(ctx context.Context, job serverJob) error {
 	if waitErr == nil {
 		return nil
 	}
+	stopped := o.stopsInOrder && ctx.Err() != nil
+	if stopped && job.bundles != nil {
+		job.bundles.finish()
+	}
 	err := cancelIfEnded(ctx, job.id, job.cancel, waitErr)
-	if o.stopsInOrder && ctx.Err() != nil && errors.Is(err, waitErr) {
+	if stopped && errors.Is(err, waitErr) {
 		return nil
 	}
 	return err
@@ -197,6 +201,8 @@ func (o Options) pipelineOptions(jobName string, stateful bool) (*structpb.Struc
 type serverJob struct {
 	server jobpb.JobServiceClient
 	id     string
+	// bundles is nil unless the job is on Prism, with its workers in this process.
+	bundles *localBundles
 }
 
 // wait follows the job to its end, and returns nil only if it is done.
@@ -248,5 +254,9 @@ func (j serverJob) result(ctx context.Context, model *pipepb.Pipeline) jobResult
 		jobLog.Warn("fetching the job's metrics", "job", j.id, "error", err)
 	}
 	reported := response.GetMetrics()
-	return jobResult{id: j.id, metrics: *metricsx.FromMonitoringInfos(model, reported.GetAttempted(), reported.GetCommitted())}
+	all := *metricsx.FromMonitoringInfos(model, reported.GetAttempted(), reported.GetCommitted())
+	if j.bundles != nil {
+		all = j.bundles.correct(all)
+	}
+	return jobResult{id: j.id, metrics: all}
 }

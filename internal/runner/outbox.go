@@ -2,30 +2,12 @@ package runner
 
 import (
 	"context"
-	"math"
 	"sync"
-	"time"
 
-	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	fnpb "github.com/apache/beam/sdks/v2/go/pkg/beam/model/fnexecution_v1"
-	"github.com/apache/beam/sdks/v2/go/pkg/beam/util/grpcx"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/proto"
 )
-
-// runnerOption tells a worker which runner it serves.
-const runnerOption = "tidemark_runner"
-
-func init() { grpcx.Dial = dialRunner }
-
-func dialRunner(ctx context.Context, endpoint string, timeout time.Duration) (*grpc.ClientConn, error) {
-	if beam.PipelineOptions.Get(runnerOption) != Flink {
-		return grpcx.DefaultDial(ctx, endpoint, timeout)
-	}
-	return grpc.NewClient("passthrough:///"+endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)), grpc.WithStreamInterceptor(withOutbox))
-}
 
 func withOutbox(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
 	stream, err := open(ctx, desc, conn, method, options...)
