@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,16 +71,11 @@ func scheduleOptions(interval time.Duration, attended bool, given map[string]str
 	}
 }
 
-// askForCheckpoints has Flink take one after another, until stop is called. That waits for a last one, unless it is slow, because
-// what a savepoint lets out is written only once the job resumes.
+// askForCheckpoints has Flink take one after another, until stop is called.
 func (j *flinkJob) askForCheckpoints(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	pausing, endPause := context.WithCancel(ctx)
-	stopped := make(chan struct{})
+	ctx, stop = context.WithCancel(ctx)
 	go func() {
-		defer close(stopped)
-		for pause, last := j.checkpointEvery, false; !last; {
-			last = gax.Sleep(pausing, pause) != nil
+		for pause := j.checkpointEvery; gax.Sleep(ctx, pause) == nil; {
 			began := time.Now()
 			if err := j.checkpoint(ctx); err != nil {
 				jobLog.Info("asking for a checkpoint", "job", j.id, "error", err)
@@ -88,30 +84,44 @@ func (j *flinkJob) askForCheckpoints(ctx context.Context) (stop func()) {
 			pause = max(j.checkpointEvery-time.Since(began), j.checkpointEvery/4)
 		}
 	}()
-	return func() {
-		defer cancel()
-		endPause()
-		select {
-		case <-stopped:
-		case <-time.After(answerTime):
-		}
-	}
+	return stop
 }
 
 // checkpoint waits until one has completed or failed. It fails at once while the job is starting.
 func (j *flinkJob) checkpoint(ctx context.Context) error {
+	return j.snapshot(ctx, "checkpoints", "checkpoints", map[string]any{})
+}
+
+// A snapshotProgress is COMPLETED whether the snapshot was taken or has failed.
+type snapshotProgress struct {
+	Status    struct{ ID string }
+	Operation struct {
+		CheckpointFailure *javaException `json:"failureCause"`
+		SavepointFailure  *javaException `json:"failure-cause"`
+	}
+}
+
+type javaException struct {
+	Trace string `json:"stack-trace"`
+}
+
+// snapshot asks for a checkpoint or a savepoint at one of the job's paths, and follows it to its end at another.
+func (j *flinkJob) snapshot(ctx context.Context, askAt, followAt string, request map[string]any) error {
 	var trigger struct {
 		ID string `json:"request-id"`
 	}
-	path := "/jobs/" + j.id + "/checkpoints"
-	if err := j.call(ctx, http.MethodPost, path, map[string]any{}, &trigger); err != nil {
+	job := "/jobs/" + j.id + "/"
+	if err := j.call(ctx, http.MethodPost, job+askAt, request, &trigger); err != nil {
 		return err
 	}
 	for gax.Sleep(ctx, min(askEvery, j.checkpointEvery/2)) == nil {
-		var progress struct{ Status struct{ ID string } }
-		err := j.call(ctx, http.MethodGet, path+"/"+trigger.ID, nil, &progress)
+		var progress snapshotProgress
+		err := j.call(ctx, http.MethodGet, job+followAt+"/"+trigger.ID, nil, &progress)
 		_, unanswered := errors.AsType[*url.Error](err) // Flink may only be too busy.
-		if progress.Status.ID == "COMPLETED" || err != nil && !unanswered {
+		switch failure := cmp.Or(progress.Operation.CheckpointFailure, progress.Operation.SavepointFailure); {
+		case failure != nil:
+			return errors.New(messageOf(failure.Trace))
+		case progress.Status.ID == "COMPLETED" || err != nil && !unanswered:
 			return err
 		}
 	}

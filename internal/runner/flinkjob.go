@@ -14,8 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/googleapis/gax-go/v2"
-
 	"github.com/tidemark-stream/tidemark/internal/base/storage"
 )
 
@@ -34,8 +32,6 @@ type flinkJob struct {
 
 const (
 	askEvery = 250 * time.Millisecond
-	// stopTime is how long a job gets to reach a savepoint. It may be in the middle of a restart.
-	stopTime = 2 * time.Minute
 	// Faults of the pipeline's own end the job once so many have come in a row, within so long. A checkpoint in between
 	// proves nothing, since a sink meets its fault only after one.
 	mostRepeats, repeatsWithin = 3, 10 * time.Minute
@@ -111,7 +107,7 @@ func (j *flinkJob) follow(ctx context.Context, ended func(context.Context) error
 		}
 		if ctx.Err() != nil {
 			stopAsking()
-			return j.stop(lasting, result)
+			return j.stop(lasting, stopTime, result)
 		}
 		if fault := cmp.Or(j.lastingFault(lasting), j.checkShared(lasting)); fault != nil {
 			return errors.Join(fault, j.cancel(lasting))
@@ -204,72 +200,6 @@ func (j *flinkJob) noCheckpointSince(ctx context.Context, timestamp int64) bool 
 	}
 	err := j.call(ctx, http.MethodGet, "/jobs/"+j.id+"/checkpoints", nil, &checkpoints)
 	return err == nil && checkpoints.Latest.Completed.At < timestamp
-}
-
-func (j *flinkJob) cancel(ctx context.Context) error {
-	if err := j.call(ctx, http.MethodPatch, "/jobs/"+j.id+"?mode=cancel", nil, new(struct{})); err != nil {
-		return &uncancelledError{id: j.name, reason: err}
-	}
-	return j.awaitEnd(ctx)
-}
-
-func (j *flinkJob) awaitEnd(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, stopTime)
-	defer cancel()
-	for {
-		if running, err := j.find(ctx); err == nil && !running {
-			return nil
-		}
-		if err := gax.Sleep(ctx, askEvery); err != nil {
-			return &uncancelledError{id: j.name, reason: err}
-		}
-	}
-}
-
-// stop ends the job at a savepoint. Failing that it cancels the job, whose last checkpoint is as good to resume from.
-func (j *flinkJob) stop(ctx context.Context, serverKnows <-chan error) error {
-	limited, cancel := context.WithTimeout(ctx, stopTime)
-	defer cancel()
-	for gax.Sleep(limited, askEvery) == nil {
-		if running, err := j.find(limited); err == nil && !running {
-			return nil
-		}
-		err := j.stopAtSavepoint(limited)
-		if err == nil {
-			select {
-			case err := <-serverKnows: // Only then does the job server have the metrics.
-				jobLog.Info("stopped at a savepoint", "job", j.id, "error", err)
-			case <-time.After(answerTime):
-			}
-			return j.awaitEnd(ctx)
-		}
-		jobLog.Warn("stopping at a savepoint", "job", j.id, "error", err)
-	}
-	return j.cancel(ctx)
-}
-
-func (j *flinkJob) stopAtSavepoint(ctx context.Context) error {
-	var trigger struct {
-		ID string `json:"request-id"`
-	}
-	err := j.call(ctx, http.MethodPost, "/jobs/"+j.id+"/stop", map[string]any{"targetDirectory": flinkPath(j.dir.start(j.start.number)), "drain": false}, &trigger)
-	for err == nil {
-		var progress struct {
-			Status    struct{ ID string }
-			Operation struct{ Location string }
-		}
-		err = j.call(ctx, http.MethodGet, "/jobs/"+j.id+"/savepoints/"+trigger.ID, nil, &progress)
-		switch {
-		case err != nil:
-		case progress.Status.ID != "COMPLETED":
-			err = gax.Sleep(ctx, askEvery)
-		case progress.Operation.Location == "":
-			err = errors.New("the savepoint failed")
-		default:
-			return nil
-		}
-	}
-	return err
 }
 
 // checkNotRunning keeps two jobs from sharing a folder.
